@@ -1,0 +1,2 @@
+# FAISS, scoring every item.
+_target_: recsys.retrieval.indexes.Exact

@@ -1,0 +1,2 @@
+# FAISS's graph index.
+_target_: recsys.retrieval.indexes.Hnsw

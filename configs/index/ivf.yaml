@@ -1,0 +1,2 @@
+# FAISS, scoring the items of the nearest clusters.
+_target_: recsys.retrieval.indexes.Ivf

@@ -1,0 +1,2 @@
+# ivf over compressed vectors, whose candidates are then scored exactly.
+_target_: recsys.retrieval.indexes.IvfPq

@@ -1,0 +1,2 @@
+# Binary classification of each pair.
+_target_: recsys.objectives.losses.Pointwise

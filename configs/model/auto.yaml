@@ -1,0 +1,2 @@
+# attention if histories have an order, else pooling.
+_target_: recsys.models.config.Automatic

@@ -1,0 +1,2 @@
+# No history: ids and features alone.
+_target_: recsys.models.config.NoHistory

@@ -1,0 +1,4 @@
+# Every trained item is as likely.
+uniform: 1.0
+popularity: 0.0
+in_batch: 0.0

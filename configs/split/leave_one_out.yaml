@@ -1,0 +1,2 @@
+# The published protocol: each user's last event tests, and the one before validates.
+_target_: recsys.data.splits.LeaveOneOut

@@ -1,0 +1,18 @@
+"""From an interaction log to a measured, served two-tower retrieval index."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from recsys.retrieval.retriever import Retriever
+
+__all__ = ["Retriever"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `recsys --help` does not load torch.
+    if name == "Retriever":
+        from recsys.retrieval.retriever import Retriever
+
+        return Retriever
+    raise AttributeError(f"module 'recsys' has no attribute {name!r}")

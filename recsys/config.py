@@ -1,0 +1,218 @@
+"""Composing `params.yaml` over the Hydra groups in `configs/`. No other module knows Hydra."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from functools import cache, cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Self
+
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from ruamel.yaml import YAML, YAMLError
+from yaml import YAMLError as GroupError
+
+from recsys.errors import ConfigError, suggest
+
+if TYPE_CHECKING:
+    from recsys.data.declaration import DataConfig
+    from recsys.data.splits import Split
+    from recsys.evaluation.config import EvaluateConfig
+    from recsys.experiments.tracking import TrackingConfig
+    from recsys.retrieval.config import ReleaseConfig
+    from recsys.retrieval.indexes import IndexConfig
+    from recsys.training.config import Recipe
+    from recsys.updates.config import UpdateConfig
+
+GROUPS = ("data", "split", "model", "loss", "negatives", "index")
+SECTIONS = ("seed", *GROUPS, "train", "evaluate", "release", "update", "tracking")
+RECIPE = ("seed", "model", "loss", "negatives", "train")
+
+
+def read_yaml(path: Path) -> Any:
+    """As DVC reads it: YAML 1.2, in which `1e-3` is a number and a repeated key is an error."""
+    try:
+        return YAML(typ="safe").load(path)
+    except FileNotFoundError:
+        raise ConfigError(f"{path} is missing. Run this in a project: see `recsys init`.") from None
+    except YAMLError as error:
+        raise ConfigError(f"{path} is not valid YAML: {error}") from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """
+    >>> parse_assignments(["loss.margin=0.2", "data.filters=[price > 0]"])
+    {'loss.margin': 0.2, 'data.filters': ['price > 0']}
+    """
+    values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise ConfigError(f"Write KEY=VALUE, such as loss.name=softmax, not {assignment!r}.")
+        try:
+            values[key.strip().lstrip("+")] = YAML(typ="safe").load(text)
+        except YAMLError:
+            raise ConfigError(f"The value in {assignment!r} is not valid YAML.") from None
+    return values
+
+
+def assign(params: dict[str, Any], values: Mapping[str, Any]) -> None:
+    """Set dotted keys in place."""
+    for key, value in values.items():
+        *parents, leaf = key.split(".")
+        node = params
+        for parent in parents:
+            if not isinstance(node.get(parent), dict):
+                # A table or a feature may be written as its path or its kind alone.
+                short = {"kind" if node is not params.get("data") else "path": node.get(parent)}
+                node[parent] = short if isinstance(node.get(parent), str) else {}
+            node = node[parent]
+        node[leaf] = value
+
+
+class Config:
+    """A project's params. Each section is composed and validated when it is first used.
+
+    The imports are as lazy, so that a stage loads only the libraries that it needs.
+    """
+
+    def __init__(self, params: Mapping[str, Any], project: Path) -> None:
+        if not isinstance(params, Mapping):
+            raise ConfigError("params.yaml must hold sections, such as `data:` and `train:`.")
+        for name in params:
+            if name not in SECTIONS:
+                raise ConfigError(f"{name}: unknown section. {suggest(name, SECTIONS)}")
+        self.params, self.project = deepcopy(dict(params)), project
+        self._sections: dict[str, Any] = {}
+
+    @classmethod
+    def load(cls, project: Path | str = ".") -> Self:
+        return cls(read_yaml(Path(project, "params.yaml")), Path(project))
+
+    def override(self, values: Mapping[str, Any]) -> "Config":
+        """A copy with dotted keys set. Keys that a newly chosen group lacks are left behind."""
+        params = deepcopy(self.params)
+        for group in ("split", "model", "loss", "index"):
+            name = values.get(f"{group}.name", params.get(group, {}).get("name"))
+            if name != params.get(group, {}).get("name"):
+                target = _compose(self.project, group, name).get("_target_")
+                kept = resolve_name(target).model_fields if target else {}
+                params[group] = {k: v for k, v in params.get(group, {}).items() if k in kept}
+        assign(params, values)
+        return Config(params, self.project)
+
+    def section(self, name: str) -> Any:
+        """The chosen group's values, under those of `params.yaml`."""
+        if name not in self._sections:
+            self._sections[name] = self._merge(name)
+        return self._sections[name]
+
+    def composed(self) -> dict[str, Any]:
+        """Every section as plain values, for the record."""
+        sections = {name: self._merge(name) for name in SECTIONS}
+        names = {group: {"name": self.params[group]["name"]} for group in GROUPS}
+        return sections | {group: name | sections[group] for group, name in names.items()}
+
+    def _merge(self, name: str) -> Any:
+        values = self.params.get(name)
+        if name == "seed":
+            if type(values) is not int or not 0 <= values < 2**32:
+                raise ConfigError(f"seed: write a whole number from 0 to 2^32, not {values!r}.")
+            return values
+        if not isinstance(values or {}, Mapping):
+            raise ConfigError(f"{name}: write keys and values under it, not {values!r}.")
+        values = dict(values or {})
+        if name not in GROUPS:
+            return values
+        if "name" not in values:
+            raise ConfigError(f"{name}.name: this key is required. It picks from configs/{name}.")
+        return _compose(self.project, name, values.pop("name")) | values
+
+    @cached_property
+    def data(self) -> "DataConfig":
+        from recsys.data.declaration import DataConfig
+
+        return DataConfig.parse(self.section("data"), "data")
+
+    @cached_property
+    def split(self) -> "Split":
+        from recsys.data.splits import Split
+
+        return Split.parse(self.section("split"), "split")
+
+    @cached_property
+    def recipe(self) -> "Recipe":
+        from recsys.training.config import Recipe
+
+        return Recipe.parse({name: self.section(name) for name in RECIPE})
+
+    @cached_property
+    def index(self) -> "IndexConfig":
+        from recsys.retrieval.indexes import IndexConfig
+
+        return IndexConfig.parse(self.section("index"), "index")
+
+    @cached_property
+    def evaluate(self) -> "EvaluateConfig":
+        from recsys.evaluation.config import EvaluateConfig
+
+        return EvaluateConfig.parse(self.section("evaluate"), "evaluate")
+
+    @cached_property
+    def release(self) -> "ReleaseConfig":
+        from recsys.retrieval.config import ReleaseConfig
+
+        return ReleaseConfig.parse(self.section("release"), "release")
+
+    @cached_property
+    def update(self) -> "UpdateConfig":
+        from recsys.updates.config import UpdateConfig
+
+        return UpdateConfig.parse(self.section("update"), "update")
+
+    @cached_property
+    def tracking(self) -> "TrackingConfig":
+        from recsys.experiments.tracking import TrackingConfig
+
+        return TrackingConfig.parse(self.section("tracking"), "tracking")
+
+    def check(self) -> Self:
+        """Validate every section."""
+        for name in (
+            "data",
+            "split",
+            "recipe",
+            "index",
+            "evaluate",
+            "release",
+            "update",
+            "tracking",
+        ):
+            getattr(self, name)
+        return self
+
+
+def group_file(project: Path, group: str, name: object) -> Path:
+    choices = sorted(path.stem for path in (project / "configs" / group).glob("*.yaml"))
+    if name not in choices:
+        raise ConfigError(
+            f"{group}.name: configs/{group} has no {name!r}. {suggest(name, choices)}"
+        )
+    return project / "configs" / group / f"{name}.yaml"
+
+
+def _compose(project: Path, group: str, name: str) -> dict[str, Any]:
+    path = group_file(project, group, name)
+    folder = path.parents[1].resolve()
+    return deepcopy(_composed(folder, group, name, path.read_bytes()))
+
+
+@cache
+def _composed(folder: Path, group: str, name: str, content: bytes) -> Any:
+    """`content` is part of the cache's key."""
+    try:
+        with initialize_config_dir(str(folder), version_base=None):
+            return OmegaConf.to_container(compose(f"{group}/{name}.yaml")[group])
+    except (HydraException, GroupError) as error:
+        raise ConfigError(f"configs/{group}/{name}.yaml: {error}") from None

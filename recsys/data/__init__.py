@@ -1,0 +1,1 @@
+"""Tables, ids, features, splits, public presets and the demo generator."""

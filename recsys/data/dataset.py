@@ -1,0 +1,214 @@
+"""The prepared data: plain arrays that training, evaluation and releases share."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from recsys.data.features import Features
+from recsys.data.ragged import offsets_of, owners_of, ranges
+from recsys.storage import check_format, files_digest, load_tree, read_json, save_tree, write_json
+
+FORMAT = 1
+UNKNOWN = 0
+"""The id-embedding row shared by all who have no training event."""
+NEVER = np.iinfo(np.int64).max
+SECOND = 10**9
+"""Times are int64 nanoseconds."""
+UNTIMED = np.iinfo(np.int64).min
+"""The time of an event that came without one."""
+Facets = dict[str, dict[str, list[int]]]
+"""For each category or tags feature, the items that have each value. Filters read it."""
+
+
+class Part(IntEnum):
+    """The parts of a split, in order. `END` is the moment after the last event."""
+
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+    END = 3
+
+
+@dataclass
+class Entities:
+    """Users or items. Everything else refers to one by its position here."""
+
+    ids: list[str]
+    id_rows: np.ndarray
+    """[n] rows of the id embedding."""
+    features: Features
+    buckets: int | None = None
+    """The most id rows that there may be. Past it, ids share rows by their hash."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, ids: Iterable[str | None]) -> np.ndarray:
+        """The position of each id, or -1."""
+        return np.array([self._positions.get(id_, -1) for id_ in ids], dtype=np.int64)
+
+    def enrolled(self, chosen: np.ndarray) -> "Entities":
+        """A copy in which all that the [n] mask picks have an id row. No row changes hands."""
+        new = np.flatnonzero(chosen & (self.id_rows == UNKNOWN))
+        rows = self.id_rows.max(initial=UNKNOWN) + 1 + np.arange(len(new))
+        if self.buckets and rows.max(initial=0) > self.buckets:
+            rows = np.array([1 + zlib.crc32(self.ids[n].encode()) % self.buckets for n in new])
+        id_rows = self.id_rows.copy()
+        id_rows[new] = rows
+        return replace(self, id_rows=id_rows)
+
+    @cached_property
+    def _positions(self) -> dict[str | None, int]:
+        return {id_: position for position, id_ in enumerate(self.ids)}
+
+
+@dataclass
+class Histories:
+    """Runs of events, oldest first."""
+
+    offsets: np.ndarray
+    """[n + 1]"""
+    items: np.ndarray
+    times: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def owners(self) -> np.ndarray:
+        return owners_of(self.lengths)
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """[events] the owner and the item as one number."""
+        return self.owners << 32 | self.items
+
+    def seconds_between(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """From flat events to flat events, or NaN where either has no time."""
+        start, stop = self.times[earlier], self.times[later]
+        return np.where(np.minimum(start, stop) == UNTIMED, np.nan, (stop - start).clip(0) / SECOND)
+
+    def cut(self, starts: np.ndarray, stops: np.ndarray) -> "Histories":
+        """One history for each range of flat events."""
+        events = ranges(starts, stops)
+        return Histories(offsets_of(stops - starts), self.items[events], self.times[events])
+
+    def take(self, rows: np.ndarray) -> "Histories":
+        return self.cut(self.offsets[rows], self.offsets[rows + 1])
+
+    def last(self, count: int) -> "Histories":
+        stops = self.offsets[1:]
+        return self.cut(np.maximum(self.offsets[:-1], stops - count), stops)
+
+    def where(self, keep: np.ndarray) -> "Histories":
+        return Histories(offsets_of(keep)[self.offsets], self.items[keep], self.times[keep])
+
+    def followed_by(self, later: "Histories") -> "Histories":
+        """Each history with the matching one of `later` at its end."""
+        places = np.repeat(self.offsets[1:], later.lengths)
+        return Histories(
+            self.offsets + later.offsets,
+            np.insert(self.items, places, later.items),
+            np.insert(self.times, places, later.times),
+        )
+
+
+class Traits(BaseModel):
+    """What kind of log this is."""
+
+    timed: bool
+    """Times are real, not row numbers or zeros."""
+    ordered: bool
+    """Histories are sequences, not sets."""
+    strict: bool
+    """A target sees only strictly earlier times."""
+    repeats: bool
+    """An item that the user already has can be a target, and may be recommended."""
+    cutoffs: tuple[int, int] | None
+    """When validation and test begin, if that is the same moment for all users."""
+    simulated: bool
+
+
+@dataclass
+class Dataset:
+    traits: Traits
+    users: Entities
+    items: Entities
+    titles: list[str | None]
+    """[items], or empty."""
+    facets: Facets
+    available_from: np.ndarray
+    """[items] when each item was listed or first appeared in the log."""
+    events: Histories
+    """One history a user, whose parts follow each other."""
+    bounds: np.ndarray
+    """[users, 4] the flat event at which each `Part` of each user begins."""
+    weights: np.ndarray
+    """[events] the weight in the loss. Zero marks an event that is no target."""
+    context_rows: np.ndarray
+    """[events] rows of `contexts`."""
+    contexts: Features
+    """The distinct request contexts. Row 0 has every value missing."""
+
+    def before(self, part: Part) -> Histories:
+        """Each user's events from the parts before `part`."""
+        if part is Part.END:
+            return self.events
+        return self.events.cut(self.bounds[:, Part.TRAIN], self.bounds[:, part])
+
+    def events_in(self, part: Part) -> np.ndarray:
+        return ranges(self.bounds[:, part], self.bounds[:, part + 1])
+
+    def available(self, part: Part) -> np.ndarray:
+        """[items] which items can be recommended when `part` begins."""
+        if self.traits.cutoffs is None or part is Part.END:
+            return np.ones(len(self.items), dtype=bool)
+        return self.available_from < self.traits.cutoffs[part - 1]
+
+    def all_for_training(self) -> "Dataset":
+        """The same data with nothing held out, in which everyone with an event has an id row."""
+        bounds = self.bounds.copy()
+        bounds[:, Part.VALIDATION :] = bounds[:, Part.END, None]
+        logged = np.bincount(self.events.items, minlength=len(self.items)) > 0
+        users, items = self.users.enrolled(self.events.lengths > 0), self.items.enrolled(logged)
+        return replace(self, bounds=bounds, users=users, items=items)
+
+    @cached_property
+    def train_counts(self) -> np.ndarray:
+        """[items] training events."""
+        items = self.events.items[self.events_in(Part.TRAIN)]
+        return np.bincount(items, minlength=len(self.items))
+
+    def save(self, folder: Path) -> None:
+        save_tree(self, folder, "data")
+        digest = files_digest(sorted(folder.glob("data.*")))
+        write_json(folder / "manifest.json", {"format": FORMAT, "digest": digest})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        check_format(read_json(folder / "manifest.json").get("format"), FORMAT, folder)
+        dataset: Self = load_tree(cls, folder, "data")
+        return dataset
+
+
+def extend_facets(facets: Facets, columns: Mapping[str, list[Any]], first_item: int = 0) -> None:
+    for name, members in facets.items():
+        for item, value in enumerate(columns[name], start=first_item):
+            for label in [value] if isinstance(value, str) else value or []:
+                members.setdefault(label, []).append(item)
+
+
+def stored_digest(folder: Path) -> str:
+    """Identifies the content of a saved dataset."""
+    return str(read_json(folder / "manifest.json")["digest"])

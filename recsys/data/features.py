@@ -1,0 +1,188 @@
+"""Feature transforms. Every kind but `vector` turns a value into a bag of weighted tokens."""
+
+import math
+import re
+import unicodedata
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from recsys.data.ragged import offsets_of, ranges
+from recsys.errors import DataError
+
+Kind = Literal["category", "tags", "number", "date", "text", "vector"]
+MISSING = 0
+"""Each field's first token, which stands for an absent or unknown value."""
+NUMBER_KNOTS = 16
+MAX_TOKENS_PER_VALUE = 256
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+_WORDS = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words. Chinese and Japanese give single characters and adjacent pairs.
+
+    >>> words("Red 保温杯")
+    ['red', '保', '温', '杯', '保温', '温杯']
+    """
+    found: list[str] = []
+    for run, word in _WORDS.findall(unicodedata.normalize("NFKC", text).casefold()):
+        found += [word] if word else [*run, *(run[i : i + 2] for i in range(len(run) - 1))]
+    return found
+
+
+class Field(BaseModel):
+    """One feature's transform, fitted on training rows only."""
+
+    name: str
+    kind: Kind
+    vocabulary: list[str] = []
+    rarity: list[float] = []
+    """The inverse document frequency of each token of a text."""
+    knots: list[float] = []
+    """Quantiles of a number. A value is a blend of the two around it, so skew does no harm."""
+    width: int = 0
+    """The length of a vector."""
+    separator: str | None = None
+    encoder: str | None = None
+    """As declared, so that a request's raw value is read as the table's were."""
+
+    @classmethod
+    def fit(cls, name: str, kind: Kind, values: Iterable[Any], min_count: int = 1) -> Self:
+        present = [value for value in values if value is not None]
+        field = cls(name=name, kind=kind)
+        if kind == "vector":
+            field.width = len(present[0]) if present else 0
+        elif kind in ("number", "date"):
+            levels = np.linspace(0, 1, NUMBER_KNOTS)
+            knots = np.quantile(present, levels, method="nearest") if present else []
+            field.knots = np.unique(knots).tolist()
+        else:
+            counts = Counter(token for value in present for token in field._tokens(value))
+            field.vocabulary = sorted(token for token, n in counts.items() if n >= min_count)
+            if kind == "text":
+                field.rarity = [math.log1p(len(present) / counts[t]) for t in field.vocabulary]
+        return field
+
+    @property
+    def size(self) -> int:
+        """The embedding rows that this field needs."""
+        return 1 + len(self.vocabulary) + len(self.knots)
+
+    def bag(self, value: Any) -> dict[int, float]:
+        """Token to weight. A vector that is present has an empty bag."""
+        if value is None:
+            return {MISSING: 1.0}
+        if self.kind == "vector":
+            return {}
+        if self.kind in ("number", "date"):
+            return self._blend(value)
+        known = [self._rows[token] for token in self._tokens(value) if token in self._rows]
+        weights = {row: self.rarity[row - 1] if self.rarity else 1.0 for row in known}
+        norm = math.hypot(*weights.values())
+        return {row: weight / norm for row, weight in weights.items()} or {MISSING: 1.0}
+
+    def _blend(self, number: float) -> dict[int, float]:
+        above = bisect_right(self.knots, number)
+        if above in (0, len(self.knots)):
+            return {max(above, 1) if self.knots else MISSING: 1.0}
+        low, high = self.knots[above - 1], self.knots[above]
+        share = (number - low) / (high - low)
+        return {above: 1 - share, above + 1: share}
+
+    def _tokens(self, value: Any) -> list[str]:
+        if self.kind == "category":
+            return [value]
+        tokens = words(value) if self.kind == "text" else value
+        return list(dict.fromkeys(tokens))[:MAX_TOKENS_PER_VALUE]
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {token: row for row, token in enumerate(self.vocabulary, start=1)}
+
+
+@dataclass
+class Features:
+    """The encoded features of n rows, as n * F bags in row order."""
+
+    fields: list[Field]
+    offsets: np.ndarray
+    """[n * F + 1]"""
+    tokens: np.ndarray
+    """Rows of one embedding table, in which the fields follow each other."""
+    weights: np.ndarray
+    vectors: np.ndarray
+    """[n, summed widths]: the vector fields side by side, each of unit length or zero."""
+
+    @classmethod
+    def encode(cls, fields: list[Field], columns: Mapping[str, Sequence[Any]], rows: int) -> Self:
+        """Encode `rows` rows. A field with no column is missing in all of them."""
+        values = [columns.get(field.name) or [None] * rows for field in fields]
+        bases = offsets_of(np.array([field.size for field in fields], dtype=int)).tolist()
+        lengths: list[int] = []
+        tokens: list[int] = []
+        weights: list[float] = []
+        for row in zip(*values, strict=True):
+            for field, base, value in zip(fields, bases, row, strict=False):
+                bag = field.bag(value)
+                lengths.append(len(bag))
+                tokens += [base + token for token in bag]
+                weights += bag.values()
+        pairs = zip(fields, values, strict=True)
+        vectors = [_unit_rows(field, column) for field, column in pairs if field.width]
+        return cls(
+            fields,
+            offsets_of(np.array(lengths, dtype=int)),
+            np.array(tokens, dtype=np.int32),
+            np.array(weights, dtype=np.float32),
+            np.hstack([np.zeros((rows, 0), dtype=np.float32), *vectors]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    @property
+    def are_missing(self) -> np.ndarray:
+        """[n] True where no field has a known value."""
+        blank = offsets_of(np.array([field.size for field in self.fields], dtype=int))[:-1]
+        marks = offsets_of(np.isin(self.tokens, blank))[self.offsets]
+        return np.diff(marks).reshape(len(self), len(blank)).all(axis=1)
+
+    def take(self, rows: np.ndarray) -> "Features":
+        width = len(self.fields)
+        bags = (rows[:, None].astype(np.int64) % len(self) * width + np.arange(width)).ravel()
+        starts, stops = self.offsets[bags], self.offsets[bags + 1]
+        flat = ranges(starts, stops)
+        offsets = offsets_of(stops - starts)
+        return Features(
+            self.fields, offsets, self.tokens[flat], self.weights[flat], self.vectors[rows]
+        )
+
+    def followed_by(self, other: "Features") -> "Features":
+        return Features(
+            self.fields,
+            np.concatenate([self.offsets, other.offsets[1:] + self.offsets[-1]]),
+            np.concatenate([self.tokens, other.tokens]),
+            np.concatenate([self.weights, other.weights]),
+            np.concatenate([self.vectors, other.vectors]),
+        )
+
+
+def _unit_rows(field: Field, column: Sequence[Any]) -> np.ndarray:
+    matrix = np.zeros((len(column), field.width), dtype=np.float32)
+    for row, vector in enumerate(column):
+        if vector is None:
+            continue
+        if len(vector) != field.width:
+            raise DataError(
+                f"A vector of '{field.name}' has {len(vector)} numbers, not {field.width}."
+            )
+        matrix[row] = vector
+    return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)

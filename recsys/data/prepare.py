@@ -1,0 +1,176 @@
+"""From declared tables to a `Dataset`, and a report that accounts for every row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recsys.data.attributes import Attributes, align, fit_features
+from recsys.data.dataset import (
+    NEVER,
+    UNKNOWN,
+    Dataset,
+    Entities,
+    Facets,
+    Histories,
+    Part,
+    Traits,
+    extend_facets,
+)
+from recsys.data.declaration import DataConfig, Feature
+from recsys.data.presets import locate
+from recsys.data.ragged import offsets_of, run_starts
+from recsys.data.reader import read_tables
+from recsys.data.splits import Log, Split
+from recsys.data.text import TEXT_CACHE, TextEncoder, encode_cached
+from recsys.errors import DataError
+
+
+@dataclass
+class Prepared:
+    dataset: Dataset
+    report: dict[str, Any]
+
+
+def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
+    encoder = partial(encode_cached, project / TEXT_CACHE)
+    tables = read_tables(config, locate(config, project))
+    if not tables.accounts.rows_kept:
+        raise DataError(
+            f"None of the log's {tables.accounts.rows_read} rows is left. "
+            f"Dropped: {tables.accounts.dropped}."
+        )
+    rows, user_count = tables.rows, len(tables.user_ids)
+    offsets = offsets_of(np.bincount(rows["user"], minlength=user_count))
+    has_order = bool(config.time_column or config.file_order_is_time)
+    log = Log(Histories(offsets, rows["item"], rows["time"]), has_order, rows["part"])
+    assignment = split.assign(log)
+    parts = assignment.parts
+    in_sequence = ((parts[1:] >= parts[:-1]) | (rows["user"][1:] != rows["user"][:-1])).all()
+    if not in_sequence:
+        order = np.lexsort((parts, rows["user"]))
+        rows, parts = {name: column[order] for name, column in rows.items()}, parts[order]
+    events = Histories(offsets, rows["item"], rows["time"])
+    sizes = [np.bincount(rows["user"][parts == part], minlength=user_count) for part in Part]
+    bounds = offsets[:-1, None] + np.cumsum([sizes[Part.END], *sizes[: Part.END]], axis=0).T
+    weights = rows["weight"] if config.repeats else rows["weight"] * first_occurrences(events)
+    _refuse_empty_parts(parts, weights)
+
+    def trained(column: str, count: int) -> np.ndarray:
+        return np.bincount(rows[column][parts == Part.TRAIN], minlength=count) > 0
+
+    item_rows = _join(tables.item_ids, tables.items, trained("item", len(tables.item_ids)), "item")
+    user_rows = _join(tables.user_ids, tables.users, trained("user", user_count), "user")
+    available_from = tables.first_seen
+    if config.available_column:
+        listed = [NEVER if at is None else at for at in align(tables.items.listed, item_rows.rows)]
+        available_from = np.minimum(available_from, listed)
+    dataset = Dataset(
+        traits=Traits(
+            timed=bool(config.time_column),
+            ordered=bool(has_order and in_sequence),
+            strict=split.strict,
+            repeats=config.repeats,
+            cutoffs=assignment.cutoffs,
+            simulated=config.simulate is not None,
+        ),
+        users=user_rows.entities(config.user_features, config.id_buckets, encoder),
+        items=item_rows.entities(config.item_features, config.id_buckets, encoder),
+        titles=align(tables.items.titles, item_rows.rows) if config.items else tables.titles,
+        facets=item_rows.facets(config.item_features),
+        available_from=available_from,
+        events=events,
+        bounds=bounds,
+        weights=weights,
+        context_rows=rows["context"],
+        contexts=fit_features(
+            config.context_features, tables.contexts, trained("context", tables.context_count), 1
+        ),
+    )
+    joins = {"item_table": item_rows.report(), "user_table": user_rows.report()}
+    report = {
+        "rows_read": tables.accounts.rows_read,
+        "rows_kept": tables.accounts.rows_kept,
+        "dropped": tables.accounts.dropped,
+        "users": int(np.count_nonzero(events.lengths)),
+        "items": int(np.count_nonzero(np.bincount(events.items))),
+        "catalogue_items": len(dataset.items),
+        "events": {part.name.lower(): int(sizes[part].sum()) for part in list(Part)[: Part.END]},
+        "repeats_that_are_not_targets": int((weights == 0).sum()),
+        "simulated": dataset.traits.simulated,
+    }
+    return Prepared(dataset, report | {name: join for name, join in joins.items() if join})
+
+
+@dataclass
+class _Joined:
+    ids: list[str]
+    table: Attributes
+    trained: np.ndarray
+    rows: np.ndarray
+    """[ids] rows of the table, or -1."""
+
+    def entities(
+        self, specs: Mapping[str, Feature], buckets: int | None, encoder: TextEncoder
+    ) -> Entities:
+        columns = {name: align(values, self.rows) for name, values in self.table.features.items()}
+        for name, spec in specs.items():
+            if spec.encoder:
+                columns[name] = encoder(spec.encoder, columns[name])
+        features = fit_features(specs, columns, self.trained, min_count=2)
+        unknown = np.full(len(self.ids), UNKNOWN, dtype=np.int32)
+        return Entities(self.ids, unknown, features, buckets).enrolled(self.trained)
+
+    def facets(self, specs: Mapping[str, Feature]) -> Facets:
+        facets: Facets = {name: {} for name, s in specs.items() if s.kind in ("category", "tags")}
+        extend_facets(
+            facets, {name: align(self.table.features[name], self.rows) for name in facets}
+        )
+        return facets
+
+    def report(self) -> dict[str, int]:
+        if not self.table.report:
+            return {}
+        return self.table.report | {"ids_with_no_row": int((self.rows < 0).sum())}
+
+
+def _join(ids: list[str], table: Attributes, trained: np.ndarray, side: str) -> _Joined:
+    positions = {id_: row for row, id_ in enumerate(table.ids)}
+    rows = np.array([positions.get(id_, -1) for id_ in ids])
+    if table.report and not (rows[trained] >= 0).any():
+        logged = [ids[row] for row in np.flatnonzero(trained)[:3]]
+        raise DataError(
+            f"data.{side}s joins to nothing: its ids look like {table.ids[:3]}, and the log's "
+            f"like {logged}. If its key is another column, set data.{side}s.id_column."
+        )
+    return _Joined(ids, table, trained, rows)
+
+
+def first_occurrences(events: Histories) -> np.ndarray:
+    """[events] True unless the user has had the item before."""
+    first = np.empty(len(events.items), dtype=bool)
+    # A block of users at a time keeps the sort's memory small.
+    for users in np.array_split(np.arange(len(events)), 1 + len(first) // 2**21):
+        block = events.take(users)
+        keys = block.pairs
+        order = np.argsort(keys, kind="stable")
+        first[events.offsets[users[:1]] + order] = run_starts(keys[order])
+    return first
+
+
+def _refuse_empty_parts(parts: np.ndarray, weights: np.ndarray) -> None:
+    events, targets = (np.bincount(of, minlength=Part.END) for of in (parts, parts[weights > 0]))
+    for part in list(Part)[: Part.END]:
+        if not targets[part]:
+            cause = (
+                "its events are all repeats. Set data.repeats if those count"
+                if events[part]
+                else "the log is too small, or its times too alike, for this split"
+            )
+            raise DataError(
+                f"The {part.name.lower()} split is empty: {cause}. "
+                f"Events in train, validation and test: {events.tolist()}."
+            )

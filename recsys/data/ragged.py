@@ -1,0 +1,51 @@
+"""Index arithmetic for rows of unequal length, kept flat beside their offsets."""
+
+import numpy as np
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """[n] lengths to [n + 1] offsets."""
+    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def owners_of(lengths: np.ndarray) -> np.ndarray:
+    """The row of each flat element.
+
+    >>> owners_of(np.array([2, 0, 1]))
+    array([0, 0, 2])
+    """
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Every `range(start, stop)`, end to end.
+
+    >>> ranges(np.array([5, 0]), np.array([7, 3]))
+    array([5, 6, 0, 1, 2])
+    """
+    lengths = stops - starts
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def points_in_ranges(
+    points: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Index pairs (range, point) with `start <= point < stop`. `points` is sorted."""
+    first, last = np.searchsorted(points, starts), np.searchsorted(points, stops)
+    return owners_of(last - first), ranges(first, last)
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """[n] True wherever any key differs from the element before."""
+    changed = np.zeros(len(keys[0]), dtype=bool)
+    changed[:1] = True
+    for key in keys:
+        changed[1:] |= key[1:] != key[:-1]
+    return changed
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple

@@ -1,0 +1,115 @@
+"""Reading all the declared tables into arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from recsys.data.attributes import Attributes, finish_feature, read_attributes
+from recsys.data.dataset import NEVER
+from recsys.data.declaration import DataConfig, Feature
+from recsys.data.events import Accounts, read_events
+from recsys.data.sql import Database, literal, scratch_database
+from recsys.errors import ConfigError
+
+
+@dataclass
+class Tables:
+    """The declared tables as arrays, before any split or fitted transform."""
+
+    accounts: Accounts
+    user_ids: list[str]
+    item_ids: list[str]
+    users: Attributes
+    items: Attributes
+    rows: dict[str, np.ndarray]
+    """user, item, time, weight, part and context of the kept events, by user and then time."""
+    contexts: dict[str, list[Any]]
+    context_count: int
+    first_seen: np.ndarray
+    titles: list[str | None]
+
+
+def read_tables(config: DataConfig, root: Path) -> Tables:
+    with scratch_database() as db:
+        try:
+            db.run(f"SET TimeZone = {literal(config.time_zone)}")
+        except duckdb.Error:
+            raise ConfigError(
+                f"data.time_zone: {config.time_zone!r} is no time zone such as Europe/Paris."
+            ) from None
+        items = read_attributes(
+            *(db, config, root, config.items, config.item_column, config.item_features),
+            title=config.title_column,
+            listed=config.available_column,
+        )
+        users = read_attributes(
+            db, config, root, config.users, config.user_column, config.user_features
+        )
+        accounts = read_events(db, config, root)
+        user_ids = _number(db, "user", users, accounts, config.min_user_events)
+        item_ids = _number(db, "item", items, accounts, config.min_item_events)
+        contexts = _number_contexts(db, config.context_features)
+        keys = [f"context{n}" for n in range(len(contexts))]
+        same = " AND ".join(f"events.{key} IS NOT DISTINCT FROM contexts.{key}" for key in keys)
+        ties = "events.rowid" if config.time_column else "items.position, part"
+        rows = db.arrays(
+            "SELECT users.position AS user, items.position AS item, time, weight, part, "
+            "contexts.position AS context FROM events JOIN users ON users.id = user "
+            f"JOIN items ON items.id = item JOIN contexts ON {same or 'true'} "
+            f"WHERE reason IS NULL ORDER BY users.position, time, {ties}",
+            accounts.rows_kept,
+        )
+        by_item = (
+            "FROM items LEFT JOIN (SELECT item, {} AS value FROM events WHERE "
+            f"reason IS NULL OR {accounts.is_shown} GROUP BY ALL) ON id = item ORDER BY position"
+        )
+        first_seen = db.column(f"SELECT coalesce(value, {NEVER}) {by_item.format('min(time)')}")
+        titles = []
+        if config.title_column and not config.items:
+            titles = db.column(f"SELECT value {by_item.format('arg_min(title, rowid)')}")
+        context_count = db.value("SELECT count(*) FROM contexts")
+    return Tables(
+        *(accounts, user_ids, item_ids, users, items, rows, contexts, context_count),
+        first_seen=np.array(first_seen, dtype=np.int64),
+        titles=titles,
+    )
+
+
+def _number(
+    db: Database, side: str, table: Attributes, accounts: Accounts, floor: int
+) -> list[str]:
+    """Make the SQL table `users` or `items`, sorted by id so that file order has no effect."""
+    ids = f"SELECT DISTINCT {side} AS id FROM events WHERE reason IS NULL"
+    if floor == 1:
+        db.connection.register("listed", pa.table({"id": pa.array(table.ids, pa.string())}))
+        ids += f" OR {accounts.is_shown} UNION SELECT id FROM listed"
+    db.run(
+        f"CREATE TABLE {side}s AS SELECT id, (row_number() OVER (ORDER BY id) - 1)::INT "
+        f"AS position FROM ({ids})"
+    )
+    return db.column(f"SELECT id FROM {side}s ORDER BY position")
+
+
+def _number_contexts(db: Database, specs: Mapping[str, Feature]) -> dict[str, list[Any]]:
+    """Make the SQL table `contexts` of distinct values, with all missing in row 0."""
+    keys = [f"context{n}" for n in range(len(specs))]
+    if not keys:
+        db.run("CREATE TABLE contexts AS SELECT 0 AS position")
+        return {}
+    distinct = (
+        f"SELECT {', '.join(keys)} FROM events UNION SELECT {', '.join('NULL' for _ in keys)}"
+    )
+    order = ", ".join(f"{key} NULLS FIRST" for key in keys)
+    db.run(
+        f"CREATE TABLE contexts AS SELECT *, (row_number() OVER (ORDER BY {order}) - 1)::INT "
+        f"AS position FROM ({distinct})"
+    )
+    return {
+        name: finish_feature(spec, db.column(f"SELECT {key} FROM contexts ORDER BY position"))
+        for key, (name, spec) in zip(keys, specs.items(), strict=True)
+    }

@@ -1,0 +1,138 @@
+"""The `split` section: which events train, validate and test."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from recsys.data.dataset import Histories, Part
+from recsys.errors import ConfigError
+from recsys.settings import Settings
+
+HeldOut = Annotated[float, Field(gt=0, lt=1)]
+
+
+@dataclass
+class Log:
+    """What a split may look at."""
+
+    events: Histories
+    has_order: bool
+    given_parts: np.ndarray
+    """[events] the part whose file each event came from."""
+
+
+@dataclass
+class Assignment:
+    parts: np.ndarray
+    """[events] each event's `Part`."""
+    cutoffs: tuple[int, int] | None = None
+
+
+class Split(Settings):
+    strict: ClassVar[bool] = True
+    """Whether events that share a time are hidden from each other."""
+
+    @abstractmethod
+    def assign(self, log: Log) -> Assignment: ...
+
+
+class ByShares(Split):
+    validation: HeldOut = 0.1
+    """The share held out for validation."""
+    test: HeldOut = 0.1
+    """The share held out for the test."""
+
+    @model_validator(mode="after")
+    def _leave_some_to_train_on(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("split.validation and split.test must add up to less than 1.")
+        return self
+
+    def parts_at(self, places: np.ndarray) -> np.ndarray:
+        """The parts of [n] places between 0 and 1."""
+        return np.digitize(places, self.edges).astype(np.int8)
+
+    @property
+    def edges(self) -> np.ndarray:
+        return np.array([1 - self.validation - self.test, 1 - self.test])
+
+
+class GlobalTime(ByShares):
+    """The latest events are held out, at the same two moments for every user."""
+
+    def assign(self, log: Log) -> Assignment:
+        _require_order(log, "time")
+        times = log.events.times
+        ranks = np.minimum((self.edges * len(times)).round().astype(int), len(times) - 1)
+        validation, test = np.partition(times, ranks)[ranks].tolist()
+        return Assignment(
+            (times >= validation).astype(np.int8) + (times >= test), (validation, test)
+        )
+
+
+class LeaveOneOut(Split):
+    """The published protocol: each user's last event tests and the one before validates."""
+
+    strict: ClassVar[bool] = False
+
+    def assign(self, log: Log) -> Assignment:
+        _require_order(log, "leave_one_out")
+        parts = np.zeros(len(log.events.items), dtype=np.int8)
+        ends = log.events.offsets[1:][log.events.lengths >= 3]
+        parts[ends - 1], parts[ends - 2] = Part.TEST, Part.VALIDATION
+        return Assignment(parts)
+
+
+class RandomEvents(ByShares):
+    """Events are held out at random, and histories become sets."""
+
+    seed: int = Field(default=0, ge=0)
+    """Apart from the top-level seed, so that training seeds share one split."""
+
+    def assign(self, log: Log) -> Assignment:
+        draws = np.random.default_rng(self.seed).random(len(log.events.items))
+        return Assignment(self.parts_at(draws))
+
+
+class Given(Split):
+    """`data.test` and, optionally, `data.validation` hold the held-out events."""
+
+    validation: HeldOut = 0.05
+    """With no `data.validation`: the share taken from training, each user's latest if ordered."""
+    seed: int = Field(default=0, ge=0)
+    """For that choice, when there is no order."""
+
+    def assign(self, log: Log) -> Assignment:
+        parts = log.given_parts.copy()
+        if not (parts == Part.TEST).any():
+            raise ConfigError("split.name is 'given', but data.test names no table with events.")
+        if not (parts == Part.VALIDATION).any():
+            training = np.flatnonzero(parts == Part.TRAIN)
+            held = np.random.default_rng(self.seed).random(len(training)) < self.validation
+            if log.has_order:
+                owners = log.events.owners[training]
+                counts = np.bincount(owners, held)
+                held = np.arange(len(training)) >= (np.cumsum(np.bincount(owners)) - counts)[owners]
+            parts[training[held]] = Part.VALIDATION
+        return Assignment(parts)
+
+
+class Automatic(ByShares):
+    """`given` if there is a test table, else `time` if the log has an order, else `random`."""
+
+    def assign(self, log: Log) -> Assignment:
+        if log.given_parts.any():
+            return Given().assign(log)
+        chosen = GlobalTime if log.has_order else RandomEvents
+        return chosen(validation=self.validation, test=self.test).assign(log)
+
+
+def _require_order(log: Log, name: str) -> None:
+    if not log.has_order:
+        raise ConfigError(
+            f"split.name is '{name}', but the log has no order. Set data.time_column, or "
+            "data.file_order_is_time if its rows are in time order, or use the 'random' split."
+        )

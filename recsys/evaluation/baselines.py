@@ -1,0 +1,106 @@
+"""Simple recommenders that see what the model sees, and are tuned on validation.
+
+Like the model's weights, neighbours come from training events. Like its trend inputs, counts run
+up to the query under the time split.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from recsys.data.dataset import Dataset, Histories, Part
+from recsys.data.neighbours import Neighbours, nearest_items
+from recsys.data.trends import decayed_counts
+from recsys.evaluation.config import EvaluateConfig
+from recsys.evaluation.task import Task
+from recsys.retrieval.exact import Ranking, rank_all
+
+TUNING_USERS = 2000
+Setting = dict[str, Any]
+
+
+@dataclass
+class Baseline:
+    grid: list[Setting]
+    rank: Callable[..., Ranking]
+    """Takes a task, and a setting as keywords."""
+
+
+class Baselines:
+    def __init__(self, dataset: Dataset, config: EvaluateConfig) -> None:
+        self._dataset, self._config = dataset, config
+        self._counts: dict[tuple[Part, float | None], np.ndarray] = {}
+
+    def tuned(self) -> Iterator[tuple[str, Setting, Callable[[Task], Ranking]]]:
+        """Each baseline that suits the data, with its best setting on validation."""
+        task = Task.build(self._dataset, Part.VALIDATION, TUNING_USERS)
+        for name, baseline in self._candidates().items():
+            hits = [task.hits(baseline.rank(task, **setting)) for setting in baseline.grid]
+            table = np.array([[h.by_user(m).mean() for m in self._config.headline] for h in hits])
+            best = baseline.grid[(table / table.max(axis=0).clip(1e-12)).sum(axis=1).argmax()]
+            yield name, best, partial(baseline.rank, **best)
+
+    def _candidates(self) -> dict[str, Baseline]:
+        traits = self._dataset.traits
+        memories = [None, 32, 8, 2] if traits.ordered else [None]
+        candidates = {"popularity": Baseline([{}], self._popular)}
+        if traits.ordered and (traits.timed or traits.cutoffs):
+            grid = [{"half_life": 1 / 2**power} for power in range(2, 9)]
+            candidates["recent_popularity"] = Baseline(grid, self._popular)
+        grid = [{"neighbours": n, "memory": m} for n, m in product((50, 200), memories)]
+        candidates["item_knn"] = Baseline(grid, self._item_knn)
+        if traits.repeats:
+            grid = [{"memory": memory} for memory in (None, 512, 128, 32, 8)]
+            candidates["buy_again"] = Baseline(grid, self._buy_again)
+        return candidates
+
+    def _popular(self, task: Task, half_life: float | None = None) -> Ranking:
+        """`half_life` is a share of the training events."""
+        counts = torch.from_numpy(self._popularity(task.part, half_life))
+        return self._rank(task, lambda block: counts.repeat(block.stop - block.start, 1))
+
+    def _item_knn(self, task: Task, neighbours: int, memory: int | None) -> Ranking:
+        similar = self._neighbours.top(neighbours)
+        weights = self._remembered(task.histories, memory)
+        return self._rank_sparse(task, lambda block: weights[block] @ similar)
+
+    def _buy_again(self, task: Task, memory: int | None) -> Ranking:
+        weights = self._remembered(task.histories, memory)
+        return self._rank_sparse(task, lambda block: weights[block])
+
+    def _rank_sparse(self, task: Task, score: Callable[[slice], Any]) -> Ranking:
+        """Popularity breaks ties, and fills the list of a user with too little history."""
+        counts = self._popularity(task.part, 1 / 16 if self._dataset.traits.cutoffs else None)
+        fill = torch.from_numpy(counts / counts.max() * 1e-3)
+        return self._rank(task, lambda block: torch.from_numpy(score(block).toarray()).add_(fill))
+
+    def _rank(self, task: Task, score: Callable[[slice], torch.Tensor]) -> Ranking:
+        excluded = task.histories.last(0) if self._dataset.traits.repeats else task.histories
+        return rank_all(score, self._dataset.available(task.part), excluded, self._config.depth + 1)
+
+    def _popularity(self, part: Part, half_life: float | None) -> np.ndarray:
+        dataset = self._dataset
+        key = (part if dataset.traits.cutoffs else Part.VALIDATION, half_life)
+        if key not in self._counts:
+            events = (half_life or np.inf) * dataset.train_counts.sum()
+            counts = decayed_counts(dataset.before(key[0]), len(dataset.items), np.array([events]))
+            self._counts[key] = counts[:, 0]
+        return self._counts[key]
+
+    def _remembered(self, histories: Histories, memory: int | None) -> Any:
+        """[Q, items], in which an event's weight halves with every `memory` later events."""
+        owners = histories.owners
+        later = histories.offsets[owners + 1] - 1 - np.arange(len(owners))
+        weights = np.exp2(-later / (memory or np.inf)).astype(np.float32)
+        shape = (len(histories), len(self._dataset.items))
+        return sparse.csr_array((weights, (owners, histories.items)), shape=shape)
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return nearest_items(self._dataset.before(Part.VALIDATION), len(self._dataset.items), 200)

@@ -1,0 +1,107 @@
+"""Measuring a model on one part of a split, and the whole comparison with the baselines."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from recsys.data.dataset import Dataset, Part
+from recsys.evaluation.baselines import Baselines
+from recsys.evaluation.config import EvaluateConfig
+from recsys.evaluation.intervals import bootstrap
+from recsys.evaluation.metrics import Hits, catalogue_metrics, ranking_metrics
+from recsys.evaluation.slices import OVERALL, sliced_hits
+from recsys.evaluation.task import Task
+from recsys.models.towers import TwoTower
+from recsys.retrieval.exact import Ranking
+from recsys.retrieval.release import Knowledge, Release
+from recsys.retrieval.retriever import Retriever
+
+Metrics = dict[str, Any]
+
+
+@dataclass
+class Measurement:
+    """One recommender on one task."""
+
+    task: Task
+    ranking: Ranking
+    hits: dict[str, Hits]
+    """Overall, and by slice."""
+    overall: Metrics
+    slices: dict[str, Metrics]
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, task: Task, ranking: Ranking, config: EvaluateConfig
+    ) -> "Measurement":
+        hits = sliced_hits(dataset, task, ranking, config)
+        slices = {
+            name: {"users": int(np.count_nonzero(found.targets))}
+            | ranking_metrics(found, config.ks)
+            for name, found in hits.items()
+        }
+        available = dataset.available(task.part)
+        spread = catalogue_metrics(ranking.items, available, dataset.train_counts, config.ks)
+        return cls(task, ranking, hits, slices.pop(OVERALL) | spread, slices)
+
+
+def measure(
+    retriever: Retriever, dataset: Dataset, part: Part, config: EvaluateConfig
+) -> Measurement:
+    """`retriever` must know the dataset up to `part`, and no further."""
+    task = Task.build(dataset, part, config.max_users)
+    ranking = retriever.rank(retriever.known.queries(task.users), config.depth + 1)
+    return Measurement.of(dataset, task, ranking, config)
+
+
+def measure_model(
+    model: TwoTower, dataset: Dataset, part: Part, config: EvaluateConfig
+) -> Measurement:
+    retriever = Retriever(Release.build(model, Knowledge.before(dataset, part)))
+    return measure(retriever, dataset, part, config)
+
+
+@dataclass
+class Comparison:
+    validation: Measurement
+    test: Measurement
+    baselines: dict[str, Measurement]
+    """On the test part."""
+    metrics: Metrics
+    """In the layout of `reports/metrics.json`."""
+    verdict: list[Metrics]
+    """The model's lead over each baseline on each headline metric, with a paired interval."""
+
+
+def compare(snapshot: Retriever, dataset: Dataset, config: EvaluateConfig) -> Comparison:
+    validation = measure_model(snapshot.release.model, dataset, Part.VALIDATION, config)
+    test = measure(snapshot, dataset, Part.TEST, config)
+    metrics: Metrics = {
+        "validation": validation.overall,
+        "test": test.overall,
+        "slices": {"validation": validation.slices, "test": test.slices},
+        "baselines": {},
+    }
+    baselines, verdict = {}, []
+    for name, setting, rank in Baselines(dataset, config).tuned():
+        on_validation, baselines[name] = (
+            Measurement.of(dataset, ours.task, rank(ours.task), config)
+            for ours in (validation, test)
+        )
+        metrics["baselines"][name] = {
+            "validation": on_validation.overall,
+            "test": baselines[name].overall,
+            "slices": {"test": baselines[name].slices},
+            "setting": {key: value for key, value in setting.items() if value is not None},
+        }
+        for metric in config.headline:
+            ours, theirs = (m.hits[OVERALL].by_user(metric) for m in (test, baselines[name]))
+            row = {
+                "baseline": name,
+                "metric": metric,
+                "model": ours.mean(),
+                "theirs": theirs.mean(),
+            }
+            verdict.append(row | asdict(bootstrap(ours - theirs)))
+    return Comparison(validation, test, baselines, metrics, verdict)

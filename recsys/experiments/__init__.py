@@ -1,0 +1,1 @@
+"""Sweeps, ablations, tracking and reports."""

@@ -1,0 +1,1 @@
+"""Feature encoders, history encoders and the two towers."""

@@ -1,0 +1,90 @@
+"""The `model` section. Each choice of history encoder is a subclass."""
+
+from abc import abstractmethod
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from recsys.data.dataset import Traits
+from recsys.errors import ConfigError
+from recsys.models.history import CausalAttention, HistoryEncoder, MeanPooling
+from recsys.settings import Auto, Count, Settings, Share
+
+
+class ModelConfig(Settings):
+    dimension: Auto[Count] = "auto"
+    """The length of user and item vectors."""
+    hidden: int = Field(default=128, ge=0)
+    """The width of the network over a tower's concatenated fields. 0 only sums them."""
+    max_length: Auto[Count] = "auto"
+    """How many of a user's latest events the history encoder sees."""
+    dropout: Auto[Share] = "auto"
+    """On history tokens, and inside the history encoder."""
+    id_dropout: Auto[Share] = "auto"
+    """How often training hides an id, which teaches the towers about new items and users."""
+    user_id: Auto[bool] = "auto"
+    """Whether each user has an embedding. `auto`: only with no history encoder."""
+    time_gaps: Auto[bool] = "auto"
+    """Whether the history encoder sees the time between events."""
+    popularity: Auto[bool] = "auto"
+    """Whether each item adds a learned number to its scores."""
+    trend: Auto[bool] = "auto"
+    """Whether an item's recent popularity adds to its scores. Needs the `time` split."""
+    repeat_boost: Auto[bool] = "auto"
+    """Whether how often and how lately the user had an item adds to its score."""
+
+    @abstractmethod
+    def history_encoder(self) -> HistoryEncoder | None: ...
+
+    def suited_to(self, traits: Traits) -> "ModelConfig":
+        return self
+
+
+class NoHistory(ModelConfig):
+    def history_encoder(self) -> None:
+        return None
+
+    def suited_to(self, traits: Traits) -> ModelConfig:
+        return self.fill(user_id=True)
+
+
+class Pooling(ModelConfig):
+    def history_encoder(self) -> HistoryEncoder:
+        return MeanPooling()
+
+    def suited_to(self, traits: Traits) -> ModelConfig:
+        return self.fill(time_gaps=False)
+
+
+class Attention(ModelConfig):
+    blocks: Auto[Count] = "auto"
+    """The depth of the encoder."""
+    heads: Count = 2
+    """Attention heads in a block."""
+    expansion: Count = 2
+    """The width of a block's network, in dimensions."""
+
+    @model_validator(mode="after")
+    def _heads_divide_the_dimension(self) -> Self:
+        if (64 if self.dimension == "auto" else self.dimension) % self.heads:
+            raise ValueError(f"model.dimension must be a multiple of model.heads ({self.heads}).")
+        return self
+
+    def history_encoder(self) -> HistoryEncoder:
+        return CausalAttention(
+            self.dimension, self.blocks, self.heads, self.expansion, self.max_length, self.dropout
+        )
+
+    def suited_to(self, traits: Traits) -> ModelConfig:
+        if not traits.ordered:
+            raise ConfigError(
+                "model.name is 'attention', but with this data and split a history has no order. "
+                "Use 'pooling' or 'auto'."
+            )
+        return self
+
+
+class Automatic(Attention):
+    def suited_to(self, traits: Traits) -> ModelConfig:
+        chosen = Attention if traits.ordered else Pooling
+        return chosen(**self.model_dump(include=set(chosen.model_fields))).suited_to(traits)

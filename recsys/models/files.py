@@ -1,0 +1,27 @@
+"""A model on disk: `model.json` and `model.safetensors`."""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save
+
+from recsys.models.spec import ModelSpec
+from recsys.models.towers import TwoTower
+from recsys.storage import check_format, read_json, write_json
+
+FORMAT = 1
+
+
+def save_model(model: TwoTower, folder: Path) -> None:
+    write_json(folder / "model.json", {"format": FORMAT, **model.spec.model_dump(mode="json")})
+    (folder / "model.safetensors").write_bytes(save(model.state_dict()))
+
+
+def load_model(folder: Path) -> TwoTower:
+    stored = read_json(folder / "model.json")
+    check_format(stored.get("format"), FORMAT, folder / "model.json")
+    # Loading a model must not move the caller's random stream.
+    with torch.random.fork_rng(devices=[]):
+        model = TwoTower(ModelSpec.model_validate(stored))
+    model.load_state_dict(load_file(folder / "model.safetensors"))
+    return model.eval()

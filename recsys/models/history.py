@@ -1,0 +1,105 @@
+"""History encoders. Each gives, in one pass, the user's state after every event."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from recsys.models.dropout import Dropout
+
+ATTENTION_GAIN = 0.3
+
+
+class HistoryEncoder(nn.Module):
+    def forward(self, tokens: Tensor, owners: Tensor, wanted: Tensor) -> Tensor:
+        """[R, W, d] tokens and their [R, W] owners to the [P, d] states at flat slots `wanted`.
+
+        A state may depend only on its own slot and on the owner's earlier slots.
+        """
+        raise NotImplementedError
+
+
+class MeanPooling(HistoryEncoder):
+    def forward(self, tokens: Tensor, owners: Tensor, wanted: Tensor) -> Tensor:
+        slots = torch.arange(owners.shape[1], device=owners.device)
+        is_first = nn.functional.pad(owners[:, 1:] != owners[:, :-1], (1, 0))
+        before = (slots * is_first).cummax(1).values
+        totals = nn.functional.pad(tokens.float().cumsum(1), (0, 0, 1, 0)).flatten(0, 1)
+        ends = wanted + wanted // owners.shape[1] + 1
+        counts = (slots + 1 - before).flatten()[wanted]
+        sums = totals.index_select(0, ends) - totals.index_select(0, ends - counts)
+        return sums / counts[:, None]
+
+
+class CausalAttention(HistoryEncoder):
+    """Pre-norm blocks that share a learned bias for each head and distance.
+
+    Their output is added to the history's mean, which holds lasting taste better than they do.
+    """
+
+    def __init__(
+        self, dimension: int, blocks: int, heads: int, expansion: int, length: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(
+            Block(dimension, heads, expansion, dropout) for _ in range(blocks)
+        )
+        self.mean = MeanPooling()
+        self.norm = nn.LayerNorm(dimension)
+        nn.init.constant_(self.norm.weight, ATTENTION_GAIN)
+        # Heads start out preferring recent events, each to its own degree.
+        slopes = torch.linspace(1.5, 0.5, heads)[:, None]
+        self.distance_bias = nn.Parameter(-slopes * torch.arange(length).log1p())
+
+    def forward(self, tokens: Tensor, owners: Tensor, wanted: Tensor) -> Tensor:
+        bias = self._bias(owners)
+        states = tokens.flatten(0, 1)
+        for block in self.blocks[:-1]:
+            states = block.transform(block.attend(states, bias))
+        last = self.blocks[-1]
+        states = last.transform(last.attend(states, bias).index_select(0, wanted))
+        return self.norm(states) + self.mean(tokens, owners, wanted)
+
+    def _bias(self, owners: Tensor) -> Tensor:
+        """[R, heads, W, W], with -inf towards later slots and other owners."""
+        width, device = owners.shape[1], owners.device
+        slots = torch.arange(width, device=device)
+        distances = slots[:, None] - slots
+        known = distances.clamp(0, self.distance_bias.shape[1] - 1).flatten()
+        bias = self.distance_bias.index_select(1, known).view(-1, width, width)
+        hidden = (owners[:, :, None] != owners[:, None, :]) | (distances < 0)
+        if torch.is_autocast_enabled(device.type):
+            bias = bias.to(torch.get_autocast_dtype(device.type))
+        return bias + torch.where(hidden, bias.new_full((), -math.inf), 0)[:, None]
+
+
+class Block(nn.Module):
+    def __init__(self, dimension: int, heads: int, expansion: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.LayerNorm(dimension)
+        self.project = nn.Linear(dimension, 3 * dimension, bias=False)
+        self.output = nn.Linear(dimension, dimension, bias=False)
+        self.network = nn.Sequential(
+            nn.LayerNorm(dimension),
+            nn.Linear(dimension, expansion * dimension, bias=False),
+            nn.GELU(),
+            nn.Linear(expansion * dimension, dimension, bias=False),
+        )
+        self.dropout = Dropout(dropout)
+
+    def attend(self, states: Tensor, bias: Tensor) -> Tensor:
+        """[R * W, d] states and an [R, heads, W, W] bias to [R * W, d]."""
+        rows, _, width, _ = bias.shape
+        projected = self.project(self.attention_norm(states)).view(rows, width, 3, self.heads, -1)
+        query, key, value = projected.permute(2, 0, 3, 1, 4).contiguous()
+        if states.is_cuda:
+            mixed = nn.functional.scaled_dot_product_attention(query, key, value, bias)
+        else:
+            # The CPU's fused kernel has no gradient for a bias, and its fallback is slower.
+            scores = (query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)
+            mixed = scores.add_(bias).softmax(-1) @ value
+        return states + self.dropout(self.output(mixed.transpose(1, 2).reshape(states.shape)))
+
+    def transform(self, states: Tensor) -> Tensor:
+        return states + self.dropout(self.network(states))

@@ -1,0 +1,64 @@
+"""Packing whole histories into shared rows, in place of padding each to the longest."""
+
+from bisect import bisect_left, insort
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsys.data.dataset import Histories
+from recsys.data.ragged import ranges, round_up
+
+GAP_BUCKETS = 32
+MIN_WIDTH = 48
+
+
+class Packed(NamedTuple):
+    """R rows of W slots. A history fills consecutive slots of one row."""
+
+    items: Tensor
+    """[R, W] rows of an item matrix."""
+    owners: Tensor
+    """[R, W] the history in each slot, or -1."""
+    gaps: Tensor
+    """[R, W] the bucket of the time since the owner's previous event."""
+
+
+def pack(histories: Histories) -> tuple[Packed, np.ndarray]:
+    """The rows, and the flat slot at which each history starts."""
+    lengths = histories.lengths
+    width = round_up(max(lengths.max(initial=1), min(MIN_WIDTH, len(histories.items))), 8)
+    starts, rows = _best_fit(lengths, int(width))
+    slots = ranges(starts, starts + lengths)
+    grid = np.zeros((3, rows * width), dtype=np.int64)
+    grid[1] = -1
+    grid[:, slots] = histories.items, histories.owners, gap_buckets(histories)
+    return Packed(*torch.from_numpy(grid).view(3, rows, width)), starts
+
+
+def gap_buckets(histories: Histories) -> np.ndarray:
+    """[events] 0 for an unknown gap, 1 for none, then one more as the seconds double."""
+    events = np.arange(len(histories.items))
+    doublings = np.ceil(np.log2(1 + histories.seconds_between(events - 1, events)))
+    buckets = np.fmax(np.minimum(1 + doublings, GAP_BUCKETS - 1), 0).astype(np.int64)
+    buckets[histories.offsets[:-1][histories.lengths > 0]] = 0
+    return buckets
+
+
+def _best_fit(lengths: np.ndarray, width: int) -> tuple[np.ndarray, int]:
+    """Longest first, each into the fullest row that has room."""
+    order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    room = [(width, 0)]
+    rows, placed = 1, []
+    for length in lengths[order].tolist():
+        found = bisect_left(room, (length, 0))
+        if found < len(room):
+            free, row = room.pop(found)
+        else:
+            free, row, rows = width, rows, rows + 1
+        placed.append((row + 1) * width - free)
+        insort(room, (free - length, row))
+    starts = np.zeros(len(lengths), dtype=np.int64)
+    starts[order] = placed
+    return starts, rows

@@ -1,0 +1,116 @@
+"""The two towers. A score is their cosine, plus the item's prior, plus any repeat boost."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from recsys.data.repeats import REPEAT_INPUTS
+from recsys.data.trends import HALF_LIVES
+from recsys.models.dropout import Dropout
+from recsys.models.fields import FieldEncoder, FieldInputs, Join, embedding
+from recsys.models.packing import GAP_BUCKETS, Packed
+from recsys.models.spec import ModelSpec
+
+PRIOR_SCALE = 0.1
+"""A cosine is small, so terms that add to it must learn more slowly than embeddings do."""
+
+
+class UserInputs(NamedTuple):
+    """P positions, at each of which one of S users asks for items."""
+
+    histories: Packed
+    slots: Tensor
+    """[P] the flat slot of the last event that the position sees, or -1."""
+    profiles: FieldInputs
+    profile_of: Tensor
+    """[P] rows of `profiles`."""
+    contexts: FieldInputs
+    context_of: Tensor
+    """[P] rows of `contexts`."""
+
+
+class ItemTower(nn.Module):
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        config = spec.config
+        self.fields = FieldEncoder(spec.item_fields, spec.item_rows, config.dimension)
+        self.join = Join(self.fields.count, config.dimension, config.hidden)
+        self.popularity = embedding(spec.item_rows, 1, scale=0) if config.popularity else None
+        self.trend = nn.Parameter(torch.zeros(len(HALF_LIVES))) if config.trend else None
+
+    def forward(self, items: FieldInputs) -> Tensor:
+        """[n, d], of unit length."""
+        return unit(self.join(self.fields(items)))
+
+    def prior(self, id_rows: Tensor, trends: Tensor) -> Tensor:
+        """[n] id rows and [n, periods, K] trend inputs to what is added to scores, [n, periods]."""
+        prior = trends.new_zeros(len(id_rows), 1, dtype=torch.float32)
+        if self.popularity is not None:
+            prior = prior + self.popularity(id_rows)
+        if self.trend is not None:
+            with torch.autocast(trends.device.type, enabled=False):
+                prior = prior + trends.float() @ self.trend
+        return PRIOR_SCALE * prior
+
+
+class UserTower(nn.Module):
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        config, dimension = spec.config, spec.config.dimension
+        self.history = config.history_encoder()
+        self.no_history = nn.Parameter(torch.randn(dimension) * (0.1 if self.history else 0.01))
+        self.gaps = embedding(GAP_BUCKETS, dimension) if self.history and config.time_gaps else None
+        self.dropout = Dropout(config.dropout)
+        self.profile = FieldEncoder(spec.user_fields, spec.user_rows, dimension)
+        self.context = FieldEncoder(spec.context_fields, 0, dimension)
+        parts = 1 + self.profile.count + self.context.count
+        self.join = Join(parts, dimension, config.hidden)
+
+    def forward(self, users: UserInputs, item_vectors: Tensor) -> Tensor:
+        """[P, d], of unit length. The histories refer to rows of the [n, d] `item_vectors`."""
+        parts = [self._states(users, item_vectors)]
+        parts += [field.index_select(0, users.profile_of) for field in self.profile(users.profiles)]
+        parts += [field.index_select(0, users.context_of) for field in self.context(users.contexts)]
+        return unit(self.join(parts))
+
+    def _states(self, users: UserInputs, item_vectors: Tensor) -> Tensor:
+        if self.history is None:
+            return self.no_history.expand(users.slots.shape[0], -1)
+        histories = users.histories
+        tokens = nn.functional.embedding(histories.items, item_vectors)
+        tokens = tokens * item_vectors.shape[1] ** 0.5
+        if self.gaps is not None:
+            tokens = tokens + self.gaps(histories.gaps)
+        states = self.history(self.dropout(tokens), histories.owners, users.slots.clamp(min=0))
+        has_history = (users.slots >= 0)[:, None].to(torch.float32)
+        return states * has_history + self.no_history * (1 - has_history)
+
+
+class RepeatBoost(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.network = nn.Sequential(nn.Linear(REPEAT_INPUTS, 16), nn.ReLU(), nn.Linear(16, 1))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[n, 4] from `Repeats.inputs` to what is added to those items' scores, [n]."""
+        with torch.autocast(inputs.device.type, enabled=False):
+            return PRIOR_SCALE * self.network(inputs)[:, 0]
+
+
+class TwoTower(nn.Module):
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.items = ItemTower(spec)
+        self.users = UserTower(spec)
+        self.repeat_boost = RepeatBoost() if spec.config.repeat_boost else None
+
+    @property
+    def device(self) -> torch.device:
+        return self.users.no_history.device
+
+
+def unit(vectors: Tensor) -> Tensor:
+    vectors = vectors.float()
+    return vectors * (vectors * vectors).sum(-1, keepdim=True).add(1e-12).rsqrt()

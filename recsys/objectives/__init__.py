@@ -1,0 +1,1 @@
+"""Losses, negative samplers and logQ."""

@@ -1,0 +1,85 @@
+"""The `negatives` section: one pool of negatives a step, and the chance that each is in it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from recsys.settings import Auto, Count, NonNegative, Settings
+
+
+class NegativesConfig(Settings):
+    count: Auto[Count] = "auto"
+    """Draws a step, shared by all its positives."""
+    uniform: NonNegative = 0.5
+    """The weight of draws from all trained items alike. Weights are scaled to add up to one."""
+    popularity: NonNegative = 0.5
+    """The weight of draws in proportion to events ^ exponent."""
+    in_batch: NonNegative = 0.0
+    """The weight of draws from other users' positives in the step."""
+    exponent: NonNegative = 0.75
+    """See popularity."""
+
+    @model_validator(mode="after")
+    def _some_source_is_on(self) -> Self:
+        if not self.uniform + self.popularity + self.in_batch:
+            raise ValueError("one of uniform, popularity and in_batch must be above 0.")
+        return self
+
+    @property
+    def draws(self) -> list[int]:
+        """Of the three sources in order. They add up to `count`."""
+        weights = np.array([0, self.uniform, self.popularity, self.in_batch])
+        edges = np.round(weights.cumsum() / weights.sum() * self.count)
+        return [int(size) for size in np.diff(edges)]
+
+
+@dataclass
+class Pool:
+    items: np.ndarray
+    """[N] distinct and sorted."""
+    draws: np.ndarray
+    """[N] how often each was drawn."""
+    log_q: np.ndarray
+    """[1, N] the log chance of being drawn at least once, or [users, N] with in-batch draws.
+
+    It is +inf for a user who alone put the item in the pool, which removes it for that user.
+    """
+
+
+class NegativeSampler:
+    def __init__(self, config: NegativesConfig, frequencies: np.ndarray) -> None:
+        """`frequencies` is [items]: the expected positives an epoch, after any re-sampling."""
+        self._uniform, self._popular, self._in_batch = config.draws
+        self._items = np.flatnonzero(frequencies)
+        weights = np.where(frequencies > 0, frequencies**config.exponent, 0)
+        self._cumulative = np.cumsum(weights[self._items] / weights.sum())
+        self._log_missed = self._uniform * _log_miss(np.array(1 / len(self._items)))
+        self._log_missed = self._log_missed + self._popular * _log_miss(weights / weights.sum())
+        self._log_missed_by_a_positive = _log_miss(frequencies / frequencies.sum())
+
+    def sample(self, rng: np.random.Generator, positives: np.ndarray, owners: np.ndarray) -> Pool:
+        """`positives` holds the step's items, one entry a copy, and `owners` their users."""
+        uniform = rng.integers(len(self._items), size=self._uniform)
+        popular = np.searchsorted(self._cumulative[:-1], rng.random(self._popular))
+        lent = rng.choice(len(positives), min(self._in_batch, len(positives)), replace=False)
+        drawn = np.concatenate([positives[lent], self._items[uniform], self._items[popular]])
+        items, columns, draws = np.unique(drawn, return_inverse=True, return_counts=True)
+        log_missed = self._log_missed[items][None]
+        if not len(lent):
+            return Pool(items, draws, _log_hit(log_missed))
+        # A user's own positives are in the batch for certain, so they are no sample for that user.
+        own = np.zeros((owners.max() + 1, len(items)), dtype=np.int32)
+        np.add.at(own, (owners[lent], columns[: len(lent)]), 1)
+        from_others = len(lent) - own.sum(axis=1, keepdims=True)
+        log_q = _log_hit(log_missed + from_others * self._log_missed_by_a_positive[items])
+        return Pool(items, draws, np.where(own == draws, np.float32(np.inf), log_q))
+
+
+def _log_hit(log_missed: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(-np.expm1(log_missed.astype(np.float32)), 1e-30))
+
+
+def _log_miss(chance: np.ndarray) -> np.ndarray:
+    return np.log1p(-np.minimum(chance, 1 - 1e-12))

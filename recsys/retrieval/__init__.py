@@ -1,0 +1,1 @@
+"""Releases, indexes and the Retriever."""

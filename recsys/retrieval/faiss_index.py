@@ -1,0 +1,85 @@
+"""FAISS indexes, searched on the GPU where FAISS has one and supports the kind."""
+
+import logging
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+from typing import Any, Self
+
+import faiss
+import numpy as np
+
+from recsys.data.ragged import round_up
+from recsys.retrieval.exact import Ranking
+from recsys.retrieval.indexes import Index
+
+logger = logging.getLogger(__name__)
+FILE = "index.faiss"
+RESCORED = 4
+"""A compressed index fetches this many times k candidates, which are then scored exactly."""
+MAX_GPU_K = 2048
+
+
+class FaissIndex(Index):
+    def __init__(self, index: Any, vectors: np.ndarray) -> None:
+        self._index, self._vectors = index, vectors
+        self._gpu_lock = Lock()
+
+    @classmethod
+    def build(cls, factory: str, vectors: np.ndarray) -> Self:
+        # Built on the CPU, so that the stored index is the same wherever it was made.
+        padded = _padded(vectors, round_up(vectors.shape[1], 16) if "PQ" in factory else 0)
+        index: Any = faiss.index_factory(padded.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
+        if isinstance(index, faiss.IndexIVFPQ):
+            index.pq.cp.min_points_per_centroid = 1
+        if isinstance(index, faiss.IndexIVF):
+            index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, 64
+        if isinstance(index, faiss.IndexHNSW):
+            index.hnsw.efConstruction = 100
+        index.train(padded)
+        index.add(padded)
+        return cls(index, vectors)
+
+    @classmethod
+    def open(cls, folder: Path, vectors: np.ndarray) -> Self:
+        return cls(faiss.read_index(str(folder / FILE)), vectors)
+
+    def save(self, folder: Path) -> None:
+        faiss.write_index(self._index, str(folder / FILE))
+
+    def search(self, queries: np.ndarray, k: int) -> Ranking:
+        if not isinstance(self._index, faiss.IndexIVFPQ):
+            return self._search(queries, k)
+        items = self._search(_padded(queries, self._index.d), RESCORED * k).items
+        scores = np.stack([self._vectors[row] @ q for row, q in zip(items, queries, strict=True)])
+        return Ranking(items, np.where(items >= 0, scores, -np.inf)).best(k)
+
+    def _search(self, queries: np.ndarray, k: int) -> Ranking:
+        params: Any = None
+        if isinstance(self._index, faiss.IndexHNSW):
+            params = faiss.SearchParametersHNSW()
+            params.efSearch = k + self.effort
+        elif isinstance(self._index, faiss.IndexIVF):
+            params = faiss.SearchParametersIVF()
+            params.nprobe = self.effort
+        if self._on_gpu is not None and k <= MAX_GPU_K:
+            with self._gpu_lock:
+                scores, items = self._on_gpu.search(queries, k, params=params)
+        else:
+            scores, items = self._index.search(queries, k, params=params)
+        return Ranking(items, np.where(items >= 0, scores, -np.inf))
+
+    @cached_property
+    def _on_gpu(self) -> Any:
+        if not faiss.get_num_gpus() or isinstance(self._index, faiss.IndexHNSW):
+            return None
+        try:
+            return faiss.index_cpu_to_all_gpus(self._index)
+        except RuntimeError as error:
+            logger.warning("FAISS cannot put this index on the GPU, and uses the CPU: %s", error)
+            return None
+
+
+def _padded(vectors: np.ndarray, width: int) -> np.ndarray:
+    extra = width - vectors.shape[1]
+    return np.pad(vectors, ((0, 0), (0, extra))) if extra > 0 else vectors

@@ -1,0 +1,129 @@
+"""The `index` section. Every kind of index is built, tuned, stored and searched in one way."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from recsys.retrieval.exact import Ranking
+from recsys.settings import Auto, Count, Settings
+from recsys.storage import read_json, write_json
+
+EXACT_UP_TO = 50_000
+HNSW_UP_TO = 2_000_000
+
+
+class Index(ABC):
+    """Maximum inner product search over [items, d + 1] vectors."""
+
+    effort: int = 1
+    """How hard a search looks. More is slower and closer to exact."""
+
+    @abstractmethod
+    def search(self, queries: np.ndarray, k: int) -> Ranking: ...
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write files whose names begin with `index.`."""
+
+
+class IndexConfig(Settings):
+    overlap: Annotated[float, Field(gt=0, le=1)] = 0.95
+    """The share of the exact top k that the index must find, on validation queries."""
+    k: Count = 100
+    """The depth at which that overlap is measured."""
+    effort: Auto[Count] = "auto"
+    """Candidates or clusters that a search visits. `auto`: the fewest that reach the overlap."""
+
+    efforts: ClassVar[tuple[int, ...]] = (1,)
+    """What tuning tries, in order."""
+
+    def suited_to(self, items: int) -> "IndexConfig":
+        return self
+
+    @abstractmethod
+    def build(self, vectors: np.ndarray) -> Index: ...
+
+    @abstractmethod
+    def open(self, folder: Path, vectors: np.ndarray) -> Index: ...
+
+
+def _ladder(first: int, last: int) -> tuple[int, ...]:
+    steps = round(3 * np.log2(last / first)) + 1
+    return tuple(np.unique(np.geomspace(first, last, steps).round().astype(int)).tolist())
+
+
+class Faiss(IndexConfig):
+    def factory(self, items: int, width: int) -> str:
+        """FAISS's description of the index."""
+        return "Flat"
+
+    def build(self, vectors: np.ndarray) -> Index:
+        from recsys.retrieval.faiss_index import FaissIndex
+
+        return FaissIndex.build(self.factory(*vectors.shape), vectors)
+
+    def open(self, folder: Path, vectors: np.ndarray) -> Index:
+        from recsys.retrieval.faiss_index import FaissIndex
+
+        return FaissIndex.open(folder, vectors)
+
+
+class Exact(Faiss):
+    pass
+
+
+class Hnsw(Faiss):
+    links: Annotated[Count, Field(ge=2)] = 24
+    """Neighbours of a node."""
+
+    efforts = _ladder(16, 4096)
+
+    def factory(self, items: int, width: int) -> str:
+        return f"HNSW{self.links},Flat"
+
+
+class Ivf(Faiss):
+    clusters: Auto[Count] = "auto"
+    """`auto`: twice the square root of the number of items."""
+
+    efforts = _ladder(1, 2048)
+
+    def suited_to(self, items: int) -> IndexConfig:
+        clusters = round(2 * items**0.5) if self.clusters == "auto" else self.clusters
+        return self.model_copy(update={"clusters": min(clusters, max(1, items // 39))})
+
+    def factory(self, items: int, width: int) -> str:
+        return f"IVF{self.clusters},Flat"
+
+
+class IvfPq(Ivf):
+    def factory(self, items: int, width: int) -> str:
+        # A byte for every 4 numbers, once the width is padded; tiny catalogues cannot train 8 bits.
+        bits = int(np.clip(np.log2(items), 1, 8))
+        return f"IVF{self.clusters},PQ{-(-width // 16) * 4}x{bits}np"
+
+
+class Automatic(Exact):
+    def suited_to(self, items: int) -> IndexConfig:
+        chosen = Exact if items <= EXACT_UP_TO else Hnsw if items <= HNSW_UP_TO else Ivf
+        return chosen(**self.model_dump()).suited_to(items)
+
+
+def save_index(config: IndexConfig, index: Index, folder: Path, **notes: Any) -> None:
+    tuned = config.model_copy(update={"effort": index.effort})
+    write_json(folder / "index.json", {"config": tuned.dump(), **notes})
+    index.save(folder)
+
+
+def stored_config(folder: Path) -> IndexConfig:
+    return IndexConfig.parse(read_json(folder / "index.json")["config"], "index")
+
+
+def open_index(folder: Path, vectors: np.ndarray) -> Index:
+    config = stored_config(folder)
+    index = config.open(folder, vectors)
+    index.effort = config.effort
+    return index

@@ -1,0 +1,64 @@
+"""Recommendations as a table, written as they come."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from recsys.data.labels import FORMULA
+from recsys.data.ragged import owners_of, ranges
+from recsys.retrieval.requests import Recommendation
+from recsys.storage import replacing
+
+
+def write_recommendations(
+    blocks: Iterable[tuple[list[str], list[Recommendation]]],
+    path: Path | None,
+    key: str = "user_id",
+) -> None:
+    """To a Parquet or CSV file, or as CSV to standard output."""
+    columns = {key: pa.string(), "item_id": pa.string(), "rank": pa.int32(), "score": pa.float32()}
+    schema = pa.schema(columns)
+    tables = (_table(ids, answers, schema) for ids, answers in blocks)
+    with ExitStack() as stack:
+        file = (
+            stack.enter_context(stack.enter_context(replacing(path)).open("wb")) if path else None
+        )
+        if path and path.suffix == ".parquet":
+            writer = stack.enter_context(pq.ParquetWriter(file, schema))
+            for table in tables:
+                writer.write_table(table)
+            return
+        sink = file or sys.stdout.buffer
+        for place, table in enumerate(tables):
+            lines = [] if place else [",".join(columns)]
+            cells = [_csv_text(table[key]), _csv_text(table["item_id"])]
+            cells += [table[name].cast(pa.string()) for name in ("rank", "score")]
+            lines += pc.binary_join_element_wise(*cells, ",").to_pylist()
+            sink.write("\n".join([*lines, ""]).encode())
+
+
+def _table(ids: list[str], answers: list[Recommendation], schema: Any) -> Any:
+    lengths = np.array([len(answer.items) for answer in answers])
+    columns = [
+        pa.array(ids, pa.string()).take(owners_of(lengths)),
+        list(chain.from_iterable(answer.items for answer in answers)),
+        ranges(np.ones_like(lengths), lengths + 1),
+        list(chain.from_iterable(answer.scores for answer in answers)),
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def _csv_text(column: Any) -> Any:
+    """Safe in a spreadsheet, and quoted only where it must be."""
+    is_formula = pc.match_substring_regex(column, f"^(?:{FORMULA})")
+    column = pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(column, '[",;\t\r\n]'), quoted, column)

@@ -1,0 +1,95 @@
+"""Turning requests, which speak of ids, into the arrays that the model and the search read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recsys.data.dataset import UNKNOWN, UNTIMED, Histories
+from recsys.data.features import Features
+from recsys.data.ragged import offsets_of
+from recsys.errors import QueryError, suggest
+from recsys.models.inference import Queries
+from recsys.retrieval.release import Knowledge
+from recsys.retrieval.requests import Event, Request, feature_columns, nanoseconds
+
+
+def build_queries(known: Knowledge, requests: Sequence[Request]) -> tuple[Queries, list[list[str]]]:
+    """The queries, and for each the items that the release does not know."""
+    users = known.users.find(request.user_id for request in requests)
+    offsets = known.histories.offsets
+    stops = np.where(users >= 0, offsets[users + 1], offsets[users])
+    histories = known.histories.cut(offsets[users], stops)
+    unknown: list[list[str]] = [[] for _ in requests]
+    if any(request.history is not None for request in requests):
+        given = _histories(known, [request.history or [] for request in requests], unknown)
+        _borrow_times(given, histories)
+        is_stored = np.array([request.history is None for request in requests])
+        histories = histories.where(is_stored[histories.owners]).followed_by(given)
+    if any(request.events for request in requests):
+        fresh = _histories(known, [request.events for request in requests], unknown)
+        histories = histories.followed_by(fresh)
+
+    profiles = known.users.features.take(users)
+    pairs = enumerate(zip(requests, users.tolist(), strict=True))
+    if others := [n for n, (request, user) in pairs if user < 0 or request.profile is not None]:
+        stated = _features(profiles, [requests[n].profile or {} for n in others], "user")
+        rows = np.arange(len(requests))
+        rows[others] = len(requests) + np.arange(len(others))
+        profiles = profiles.followed_by(stated).take(rows)
+    contexts = _features(known.no_context, [request.context for request in requests], "context")
+    id_rows = np.where(users >= 0, known.users.id_rows[users], UNKNOWN)
+    return Queries(histories, id_rows, profiles, contexts), unknown
+
+
+def allowed_items(known: Knowledge, request: Request) -> np.ndarray:
+    """[items] what passes the request's `allow` and `where`."""
+    choices = [] if request.allow is None else [known.items.find(request.allow)]
+    for name, values in request.where.items():
+        if name not in known.facets:
+            hint = suggest(name, known.facets)
+            raise QueryError(f"'{name}' is not a category or tags feature of items. {hint}")
+        values = [values] if isinstance(values, str) else values
+        choices.append(
+            np.concatenate([[], *(known.facet(name, v) for v in set(values))]).astype(int)
+        )
+    allowed = known.available
+    for items in choices:
+        chosen = np.zeros_like(allowed)
+        chosen[items[items >= 0]] = True
+        allowed = allowed & chosen
+    return allowed
+
+
+def denied_items(known: Knowledge, requests: Sequence[Request]) -> Histories:
+    return _histories(known, [request.deny for request in requests], [[] for _ in requests])
+
+
+def _histories(
+    known: Knowledge, lists: Sequence[Sequence[str | Event]], unknown: list[list[str]]
+) -> Histories:
+    events = [event for events in lists for event in events]
+    ids = [event if isinstance(event, str) else event.item_id for event in events]
+    offsets = offsets_of(np.array([len(events) for events in lists]))
+    times = np.array([nanoseconds(event) for event in events], dtype=np.int64)
+    histories = Histories(offsets, known.items.find(ids).astype(np.int32), times)
+    is_known = histories.items >= 0
+    if is_known.all():
+        return histories
+    for event, owner in zip(np.flatnonzero(~is_known), histories.owners[~is_known], strict=True):
+        unknown[owner].append(ids[event])
+    return histories.where(is_known)
+
+
+def _borrow_times(given: Histories, stored: Histories) -> None:
+    """Where a history with no times begins as the stored one does, those are the same events."""
+    owners = given.owners
+    twins = np.arange(len(owners)) + (stored.offsets - given.offsets)[owners]
+    same = twins < stored.offsets[owners + 1]
+    same[same] = stored.items[twins[same]] == given.items[same]
+    differences = offsets_of(~same)
+    same = (differences[1:] == differences[given.offsets[owners]]) & (given.times == UNTIMED)
+    given.times[same] = stored.times[twins[same]]
+
+
+def _features(like: Features, rows: list[dict[str, object]], what: str) -> Features:
+    return Features.encode(like.fields, feature_columns(like.fields, rows, what), len(rows))

@@ -1,0 +1,131 @@
+"""What can be asked of a Retriever, and what it answers. The HTTP service uses the same types."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from recsys.data import features
+from recsys.data.dataset import SECOND, UNTIMED
+from recsys.data.labels import MAX_ID_LENGTH, clean_label, split_tags
+from recsys.errors import QueryError, suggest
+
+Label = Annotated[
+    str,
+    Field(max_length=MAX_ID_LENGTH),
+    BeforeValidator(lambda v: clean_label(str(v)) if isinstance(v, str | int | float) else v),
+]
+_Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e30, le=1e30)]
+_VALUES: dict[str, TypeAdapter[Any]] = {
+    "category": TypeAdapter(Label),
+    "tags": TypeAdapter(list[Label]),
+    "number": TypeAdapter(_Number),
+    "date": TypeAdapter(datetime | date),
+    "text": TypeAdapter(str),
+    "vector": TypeAdapter(list[_Number]),
+}
+
+
+class Event(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    item_id: Label
+    time: datetime
+    """ISO text, or Unix seconds or milliseconds. With no zone it is UTC."""
+
+    @model_validator(mode="after")
+    def _fits(self) -> "Event":
+        if not 1700 < self.time.year < 2250:
+            raise ValueError("the time must lie between the years 1700 and 2250")
+        return self
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    user_id: Label | None = None
+    """A stored user's history and profile are used unless they are given here."""
+    history: list[Label | Event] | None = None
+    """Items, oldest first, in place of the stored history."""
+    events: list[Label | Event] = []
+    """Fresh items, oldest first, that follow the history."""
+    profile: dict[str, Any] | None = None
+    """User features by name, in place of the stored ones."""
+    context: dict[str, Any] = {}
+    """Context features by name."""
+    allow: list[Label] | None = None
+    """Only these items may be returned."""
+    deny: list[Label] = []
+    """These items may not."""
+    where: dict[str, Label | list[Label]] = {}
+    """For each category or tags feature named, an item must have one of the values."""
+    k: int = Field(default=10, gt=0, strict=True)
+    """How many items to return."""
+
+
+@dataclass
+class Recommendation:
+    items: list[str]
+    scores: list[float]
+    source: Literal["model", "popular"] = "model"
+    """`popular` when nothing was known about the user."""
+    unknown_items: list[str] = field(default_factory=list)
+    """Ids in the history or events that the release lacks. They were left out."""
+
+
+def parse_request(**fields: Any) -> Request:
+    try:
+        return Request(**fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise QueryError(f"{first['loc'][0]}: {first['msg']}") from None
+
+
+def nanoseconds(event: str | Event) -> int:
+    if isinstance(event, str):
+        return UNTIMED
+    moment = _aware(event.time)
+    return int(moment.replace(microsecond=0).timestamp()) * SECOND + moment.microsecond * 1000
+
+
+def feature_columns(
+    fields: list[features.Field], rows: list[dict[str, Any]], what: str
+) -> dict[str, list[Any]]:
+    """Check rows of raw feature values, and turn them into the columns that `Features` encodes."""
+    kinds = {field.name: field for field in fields}
+    for name in {name for row in rows for name in row} - set(kinds):
+        raise QueryError(f"The model has no {what} feature '{name}'. {suggest(name, kinds)}")
+    return {name: [_value(kinds[name], row.get(name)) for row in rows] for name in kinds}
+
+
+def _value(field: features.Field, value: Any) -> Any:
+    if value is None or (isinstance(value, str) and not value):
+        return None
+    if isinstance(value, str) and field.kind == "tags":
+        value = split_tags(value, field.separator)
+    if isinstance(value, str) and field.encoder:
+        from recsys.data.text import encode_texts
+
+        return encode_texts(field.encoder, [value])[0]
+    try:
+        value = _VALUES[field.kind].validate_python(value)
+    except ValueError:
+        raise QueryError(f"'{field.name}' is a {field.kind}; {value!r:.80} is not one.") from None
+    if field.kind == "vector" and len(value) != field.width:
+        raise QueryError(f"'{field.name}' needs {field.width} numbers, not {len(value)}.")
+    return _aware(value).timestamp() if field.kind == "date" else value
+
+
+def _aware(moment: date) -> datetime:
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,107 @@
+"""The one way in which items are retrieved: for evaluation, batch jobs and the service alike."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsys.data.dataset import Histories
+from recsys.errors import QueryError
+from recsys.models.inference import Queries, embed_users
+from recsys.retrieval.exact import Ranking, rank_all
+from recsys.retrieval.indexes import Index, open_index
+from recsys.retrieval.queries import allowed_items, build_queries, denied_items
+from recsys.retrieval.release import Release
+from recsys.retrieval.requests import Recommendation, Request, parse_request
+from recsys.retrieval.search import Search
+from recsys.retrieval.store import find_release
+
+
+class Retriever:
+    def __init__(self, release: Release, index: Index | None = None) -> None:
+        """With no index, every item is scored."""
+        self.release, self.known = release, release.knowledge
+        self.item_vectors = torch.from_numpy(release.item_vectors).to(release.model.device)
+        self._search = Search(release.model, self.item_vectors, self.known.traits.repeats, index)
+
+    @classmethod
+    def load(cls, path: Path | str = ".") -> Self:
+        """Open a release's folder, or the current release of a project or a store."""
+        folder = find_release(Path(path))
+        release = Release.load(folder)
+        has_index = (folder / "index.json").exists()
+        return cls(release, open_index(folder, release.item_vectors) if has_index else None)
+
+    def recommend(self, user_id: object = None, k: int = 10, **options: Any) -> Recommendation:
+        """The best k items. `options` are the other fields of `Request`."""
+        return self.recommend_many([parse_request(user_id=user_id, k=k, **options)])[0]
+
+    def recommend_many(self, requests: Sequence[Request]) -> list[Recommendation]:
+        """As `recommend` for each, and much faster."""
+        groups = defaultdict(list)
+        for place, request in enumerate(requests):
+            groups[request.k, repr((request.allow, request.where))].append(place)
+        answers = {}
+        for (k, _), places in groups.items():
+            group = [requests[place] for place in places]
+            queries, unknown = build_queries(self.known, group)
+            denied = denied_items(self.known, group) if any(r.deny for r in group) else None
+            allowed = allowed_items(self.known, group[0])
+            ranking = self.rank(queries, min(k, len(allowed)), allowed, denied)
+            is_blank = self._is_blank(queries)
+            for row, place in enumerate(places):
+                answers[place] = self._named(ranking, row)
+                answers[place].source = "popular" if is_blank[row] else "model"
+                answers[place].unknown_items = unknown[row]
+        return [answers[place] for place in range(len(requests))]
+
+    def similar(self, item_id: object, k: int = 10, **filters: Any) -> Recommendation:
+        """The k items with the highest cosine. `filters` are `allow`, `deny` and `where`."""
+        request = parse_request(events=[item_id], k=k, **filters)
+        [item] = self.known.items.find([str(request.events[0])])
+        if item < 0:
+            raise QueryError(f"The release has no item {item_id!r}.")
+        vector = self.item_vectors[[item]].clone()
+        vector[:, -1] = 0
+        request.deny = [*request.deny, self.known.items.ids[item]]
+        allowed, denied = allowed_items(self.known, request), denied_items(self.known, [request])
+        ranking = self._search.nearest(vector, denied, min(k, len(allowed)), allowed)
+        return self._named(ranking, 0)
+
+    def rank(
+        self,
+        queries: Queries,
+        k: int,
+        allowed: np.ndarray | None = None,
+        denied: Histories | None = None,
+        users: Tensor | None = None,
+    ) -> Ranking:
+        """Rank by position, not id. `allowed` is an [items] mask; `users` saves an `embed`."""
+        users = self.embed(queries) if users is None else users
+        allowed = self.known.available if allowed is None else allowed
+        ranking = self._search.run(users, queries.histories, k, allowed, denied)
+        if len(blank := np.flatnonzero(self._is_blank(queries))):
+            excluded = (denied or queries.histories).take(blank)
+            counts = torch.from_numpy(self.known.popularity)
+            popular = rank_all(lambda n: counts.repeat(n.stop - n.start, 1), allowed, excluded, k)
+            ranking.items[blank], ranking.scores[blank] = popular.items, popular.scores
+        return ranking
+
+    def embed(self, queries: Queries) -> Tensor:
+        """[Q, d + 1] user vectors."""
+        return embed_users(self.release.model, queries, self.item_vectors)
+
+    def _is_blank(self, queries: Queries) -> np.ndarray:
+        blank = queries.histories.lengths == 0
+        if blank.any():
+            blank &= queries.profiles.are_missing & queries.contexts.are_missing
+        return blank
+
+    def _named(self, ranking: Ranking, row: int) -> Recommendation:
+        ids, found = self.known.items.ids, ranking.items[row] >= 0
+        items = [ids[item] for item in ranking.items[row, found].tolist()]
+        return Recommendation(items, ranking.scores[row, found].tolist())

@@ -1,0 +1,22 @@
+"""Where a stage keeps the checkpoint from which it resumes."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from recsys import layout
+from recsys.config import Config
+from recsys.data.dataset import stored_digest
+from recsys.experiments.fingerprints import training_fingerprint
+from recsys.storage import json_digest
+from recsys.training.config import Recipe
+
+
+@contextmanager
+def resumable(config: Config, stage: str, recipe: Recipe) -> Iterator[Path]:
+    """The path is named by the params, data and code, and is removed once the work is done."""
+    folder = config.project / layout.CHECKPOINTS / stage
+    job = [recipe.dump(), stored_digest(config.project / layout.DATA), training_fingerprint(recipe)]
+    yield folder / f"{json_digest(job)}.safetensors"
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Batches, the LightningModule, the optimiser and checkpoints."""

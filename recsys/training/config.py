@@ -1,0 +1,69 @@
+"""The `train` section, and the recipe that joins it to the other sections that training reads."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from recsys.evaluation.metrics import RankingMetric
+from recsys.models.config import ModelConfig
+from recsys.objectives.losses import Loss
+from recsys.objectives.negatives import NegativesConfig
+from recsys.settings import Auto, Count, NonNegative, Positive, Settings
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class TrainConfig(Settings):
+    epochs: Auto[Count] = "auto"
+    """Passes over the training events. The learning rate falls to zero over them."""
+    batch_size: Auto[Count] = "auto"
+    """About how many positives a step has."""
+    learning_rate: Auto[Positive] = "auto"
+    """AdamW's peak rate."""
+    weight_decay: Auto[NonNegative] = "auto"
+    """AdamW's decay of embeddings and matrices."""
+    resample: Fraction = 0.0
+    """Repeats or drops positives at a rate of (the item's events) ^ -resample."""
+    monitor: RankingMetric = "ndcg@10"
+    """The validation metric that picks the best epoch."""
+    validation_users: Count = 4096
+    """At most this many users, the same each time, are scored after an epoch."""
+    threads: Count = 2
+    """CPU threads. Weights repeat bit for bit only at the same count."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU when there is one."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """For matrix products in training. `auto` takes bfloat16 where the hardware has it."""
+    checkpoint_seconds: NonNegative = 20.0
+    """How often the state is saved, so that a killed run can resume."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything but the data that decides the trained weights."""
+
+    model: ModelConfig
+    loss: Loss
+    negatives: NegativesConfig
+    train: TrainConfig
+    seed: int = 0
+
+    def dump(self) -> dict[str, Any]:
+        sections = {name: getattr(self, name).dump() for name in _SECTIONS}
+        return {**sections, "seed": self.seed}
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        sections: dict[str, Any] = {
+            name: kind.parse(values[name], name) for name, kind in _SECTIONS.items()
+        }
+        return cls(**sections, seed=values["seed"])
+
+
+_SECTIONS: dict[str, type[Settings]] = {
+    "model": ModelConfig,
+    "loss": Loss,
+    "negatives": NegativesConfig,
+    "train": TrainConfig,
+}

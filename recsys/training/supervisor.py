@@ -1,0 +1,94 @@
+"""What happens between steps: the progress bar, validation, the best epoch and checkpoints."""
+
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+from torch import Tensor
+from tqdm import tqdm
+
+from recsys.models.towers import TwoTower
+from recsys.training.batches import Step
+from recsys.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from recsys.training.module import RetrievalModule
+from recsys.training.optimizer import schedule
+from recsys.training.validation import refuse_collapse
+
+logger = logging.getLogger(__name__)
+Row = dict[str, float]
+COLLAPSE_PATIENCE = 3
+"""Epochs. Vectors often bunch early on, while they learn popularity, and then spread."""
+
+
+class Supervisor(pl.Callback):
+    """The trainer sees a whole run as one stream of steps, so that it resumes at any of them."""
+
+    def __init__(
+        self,
+        module: RetrievalModule,
+        validate: Callable[[TwoTower], Row],
+        checkpoint: Path | None,
+        on_epoch: Callable[[Row], None] | None,
+    ) -> None:
+        self._module, self._config = module, module.recipe.train
+        self._validate, self._checkpoint, self._on_epoch = validate, checkpoint, on_epoch
+        self.progress = Progress()
+        if checkpoint and checkpoint.exists():
+            self.progress = load_checkpoint(checkpoint, self._live())
+        self._saved_at = time.monotonic()
+        self._bar = tqdm(
+            total=1.0,
+            bar_format="training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
+            leave=False,
+            disable=None if logger.isEnabledFor(logging.INFO) else True,
+        )
+
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, step: Step, _: int
+    ) -> None:
+        self.progress.losses.append(outputs["loss"].item())
+        self.progress.cursor = step.following
+        self._bar.update(step.progress - self._bar.n)
+        if step.following.step == 0:
+            self._end_epoch(step)
+        if (
+            self._checkpoint
+            and time.monotonic() - self._saved_at >= self._config.checkpoint_seconds
+        ):
+            save_checkpoint(self._checkpoint, self.progress, self._live())
+            self._saved_at = time.monotonic()
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _end_epoch(self, step: Step) -> None:
+        progress, model = self.progress, self._module.model
+        row: Row = {
+            "epoch": step.following.epoch,
+            "loss": sum(progress.losses) / len(progress.losses),
+            "learning_rate": self._config.learning_rate * schedule(step.progress),
+            **self._validate(model.eval()),
+        }
+        model.train()
+        progress.losses = []
+        progress.curves.append(row)
+        if row["epoch"] >= min(COLLAPSE_PATIENCE, self._config.epochs):
+            refuse_collapse(progress.curves[-COLLAPSE_PATIENCE:])
+        monitor = self._config.monitor
+        if row.get(monitor, 0) >= max(earlier.get(monitor, 0) for earlier in progress.curves):
+            progress.best_epoch = step.following.epoch
+            weights = model.state_dict().items()
+            progress.best = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
+        self._bar.clear()
+        figure = f"  validation {monitor} {row[monitor]:.4f}" if monitor in row else ""
+        logger.info(
+            "epoch %d/%d  loss %.4f%s", row["epoch"], self._config.epochs, row["loss"], figure
+        )
+        if self._on_epoch:
+            self._on_epoch(row)
+
+    def _live(self) -> dict[str, Tensor]:
+        return self._module.model.state_dict() | self._module.optimizer.tensors()

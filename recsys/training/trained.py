@@ -1,0 +1,35 @@
+"""The result of training, and the files in which it is kept."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.torch import save
+from torch import Tensor
+
+from recsys.models.files import save_model
+from recsys.models.towers import TwoTower
+from recsys.storage import read_json, write_json
+from recsys.training.config import Recipe
+
+RECIPE, OPTIMIZER = TRAINING_STATE = ("training.json", "optimizer.safetensors")
+"""What an update needs, beside the model, to carry on."""
+
+
+@dataclass
+class Trained:
+    model: TwoTower
+    """With the weights of the best epoch."""
+    recipe: Recipe
+    """With no `auto` left."""
+    curves: list[dict[str, float]]
+    best_epoch: int
+    optimizer: dict[str, Tensor]
+
+    def save(self, folder: Path) -> None:
+        save_model(self.model, folder)
+        write_json(folder / RECIPE, {"recipe": self.recipe.dump(), "best_epoch": self.best_epoch})
+        (folder / OPTIMIZER).write_bytes(save(self.optimizer))
+
+
+def stored_recipe(folder: Path) -> Recipe:
+    return Recipe.parse(read_json(folder / RECIPE)["recipe"])

@@ -1,0 +1,49 @@
+"""Scoring a model between epochs, through the same Retriever that serves it."""
+
+from torch import Tensor
+
+from recsys.data.dataset import Dataset, Part
+from recsys.errors import TrainingError
+from recsys.evaluation.metrics import ranking_metrics
+from recsys.evaluation.task import Task
+from recsys.models.towers import TwoTower
+from recsys.retrieval.release import Knowledge, Release
+from recsys.retrieval.retriever import Retriever
+from recsys.training.config import TrainConfig
+
+MIN_SPREAD = 1e-4
+MIN_VECTORS = 20
+"""Fewer users or items than this may be alike in truth."""
+
+
+class Validator:
+    def __init__(self, dataset: Dataset, config: TrainConfig) -> None:
+        self._k = int(config.monitor.split("@")[1])
+        self._task = Task.build(dataset, Part.VALIDATION, config.validation_users)
+        self._knowledge = Knowledge.before(dataset, Part.VALIDATION)
+        self._queries = self._knowledge.queries(self._task.users)
+
+    def __call__(self, model: TwoTower) -> dict[str, float]:
+        retriever = Retriever(Release.build(model, self._knowledge))
+        users = retriever.embed(self._queries)
+        trained = retriever.item_vectors[self._knowledge.items.id_rows > 0]
+        informed = users[self._queries.histories.lengths > 0]
+        sides = {"item_spread": trained, "user_spread": informed}
+        spreads = {key: spread(rows) for key, rows in sides.items() if len(rows) >= MIN_VECTORS}
+        ranking = retriever.rank(self._queries, self._k + 1, users=users)
+        return ranking_metrics(self._task.hits(ranking), [self._k]) | spreads
+
+
+def spread(vectors: Tensor) -> float:
+    """One minus the mean cosine between the rows of [n, d + 1]: 0 when they all agree."""
+    return 1 - float(vectors[:, :-1].mean(0).square().sum())
+
+
+def refuse_collapse(curves: list[dict[str, float]]) -> None:
+    """Raise if either side's vectors were all alike after every one of these epochs."""
+    for side in ("item", "user"):
+        if not any(row.get(f"{side}_spread", 1) > MIN_SPREAD for row in curves):
+            raise TrainingError(
+                f"The {side} vectors have collapsed to one point by epoch {curves[-1]['epoch']}. "
+                "Lower train.learning_rate or train.weight_decay, or raise the loss's margin."
+            )

@@ -1,0 +1,1 @@
+"""Full and incremental updates of a published release."""

@@ -1,0 +1,17 @@
+"""The `update` section."""
+
+from recsys.evaluation.metrics import RankingMetric
+from recsys.settings import Positive, Settings, Share
+
+
+class UpdateConfig(Settings):
+    full_learning_rate: Positive = 0.001
+    """For the one epoch of a full update."""
+    incremental_learning_rate: Positive = 0.001
+    """For the id embeddings that an incremental update moves."""
+    gate_share: Share = 0.1
+    """The share of an update's users whose new events are kept from training to judge it by."""
+    gate_metric: RankingMetric = "ndcg@50"
+    """The metric of the gate."""
+    gate_tolerance: Share = 0.05
+    """An update that is worse than the current weights by more than this share is refused."""
