@@ -1,7 +1,6 @@
 """The `recsys` command. A subcommand's module is imported only when it runs."""
 
 import argparse
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -11,12 +10,15 @@ from typing import Any
 
 from recsys import __version__
 from recsys.errors import RecsysError
+from recsys.logs import set_up_logging
 from recsys.stages import STAGES
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
-    set_up_process()
+    set_up_logging()
+    # A `_target_` may name a module of the project.
+    sys.path.append(os.getcwd())
     try:
         return int(resolve_name(f"recsys.commands.{options.pop('handler')}")(**options) or 0)
     except RecsysError as error:
@@ -30,14 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-
-
-def set_up_process() -> None:
-    logger = logging.getLogger("recsys")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
-    logger.setLevel(logging.INFO)
-    # A `_target_` may name a module of the project.
-    sys.path.append(os.getcwd())
 
 
 def _count(text: str) -> int:

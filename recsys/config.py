@@ -197,7 +197,7 @@ def group_file(project: Path, group: str, name: object) -> Path:
     choices = sorted(path.stem for path in (project / "configs" / group).glob("*.yaml"))
     if name not in choices:
         raise ConfigError(
-            f"{group}.name: configs/{group} has no {name!r}. {suggest(name, choices)}"
+            f"{group}{'.name' * (group in GROUPS)}: configs/{group} has no {name!r}. {suggest(name, choices)}"
         )
     return project / "configs" / group / f"{name}.yaml"
 

@@ -28,6 +28,10 @@ class QueryError(RecsysError):
     """A request for recommendations cannot be answered as it stands."""
 
 
+class UnknownItem(QueryError):
+    """The release has no such item."""
+
+
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """Name the nearest valid choice, then all of them."""
     options = list(choices)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 STAMPS = Path("artifacts/stamps")
 DATA = Path("artifacts/data")
+PREPARED = Path("artifacts/prepared")
+"""Datasets that sweeps and ablations prepared for themselves."""
 CHECKPOINTS = Path("artifacts/checkpoints")
 MODEL = Path("artifacts/model")
 SNAPSHOT = Path("artifacts/snapshot")

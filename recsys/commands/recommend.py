@@ -45,7 +45,7 @@ def recommend(
         given = read_histories(histories, Path()).items()
         requests = (parse_request(user_id=u, history=events, **options) for u, events in given)
     else:
-        ids = retriever.known.users.ids if everyone else [template.user_id]
+        ids = filter(None, retriever.known.users.ids) if everyone else [template.user_id]
         requests = (template.model_copy(update={"user_id": id_}) for id_ in ids)
     write_recommendations(_answers(retriever, requests, template.k), output)
 

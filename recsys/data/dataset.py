@@ -1,7 +1,7 @@
 """The prepared data: plain arrays that training, evaluation and releases share."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -114,6 +114,17 @@ class Histories:
     def where(self, keep: np.ndarray) -> "Histories":
         return Histories(offsets_of(keep)[self.offsets], self.items[keep], self.times[keep])
 
+    def extended(self, count: int) -> "Histories":
+        """With empty histories at the end, up to `count`."""
+        return replace(self, offsets=np.pad(self.offsets, (0, count - len(self)), mode="edge"))
+
+    def replacing(self, rows: np.ndarray, others: "Histories") -> "Histories":
+        """With `others` in place of the histories at the sorted `rows`."""
+        is_kept, lengths = np.ones(len(self), dtype=bool), np.zeros(len(self), dtype=np.int64)
+        is_kept[rows], lengths[rows] = False, others.lengths
+        kept = self.where(np.repeat(is_kept, self.lengths))
+        return kept.followed_by(replace(others, offsets=offsets_of(lengths)))
+
     def followed_by(self, later: "Histories") -> "Histories":
         """Each history with the matching one of `later` at its end."""
         places = np.repeat(self.offsets[1:], later.lengths)
@@ -202,9 +213,9 @@ class Dataset:
         return dataset
 
 
-def extend_facets(facets: Facets, columns: Mapping[str, list[Any]], first_item: int = 0) -> None:
+def extend_facets(facets: Facets, columns: Mapping[str, list[Any]], items: Sequence[int]) -> None:
     for name, members in facets.items():
-        for item, value in enumerate(columns[name], start=first_item):
+        for item, value in zip(items, columns[name], strict=True):
             for label in [value] if isinstance(value, str) else value or []:
                 members.setdefault(label, []).append(item)
 

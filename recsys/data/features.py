@@ -6,7 +6,7 @@ import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -71,6 +71,12 @@ class Field(BaseModel):
                 field.rarity = [math.log1p(len(present) / counts[t]) for t in field.vocabulary]
         return field
 
+    def grown(self, values: Iterable[Any], min_count: int) -> "Field":
+        seen = Field.fit(self.name, self.kind, values, min_count).vocabulary
+        new = [token for token in seen if token not in self._rows]
+        rarity = self.rarity + [max(self.rarity)] * len(new) if self.rarity else []
+        return Field(**self.model_dump() | {"vocabulary": self.vocabulary + new, "rarity": rarity})
+
     @property
     def size(self) -> int:
         """The embedding rows that this field needs."""
@@ -125,12 +131,12 @@ class Features:
     def encode(cls, fields: list[Field], columns: Mapping[str, Sequence[Any]], rows: int) -> Self:
         """Encode `rows` rows. A field with no column is missing in all of them."""
         values = [columns.get(field.name) or [None] * rows for field in fields]
-        bases = offsets_of(np.array([field.size for field in fields], dtype=int)).tolist()
+        bases = first_tokens(fields).tolist()
         lengths: list[int] = []
         tokens: list[int] = []
         weights: list[float] = []
         for row in zip(*values, strict=True):
-            for field, base, value in zip(fields, bases, row, strict=False):
+            for field, base, value in zip(fields, bases, row, strict=True):
                 bag = field.bag(value)
                 lengths.append(len(bag))
                 tokens += [base + token for token in bag]
@@ -151,7 +157,7 @@ class Features:
     @property
     def are_missing(self) -> np.ndarray:
         """[n] True where no field has a known value."""
-        blank = offsets_of(np.array([field.size for field in self.fields], dtype=int))[:-1]
+        blank = first_tokens(self.fields)
         marks = offsets_of(np.isin(self.tokens, blank))[self.offsets]
         return np.diff(marks).reshape(len(self), len(blank)).all(axis=1)
 
@@ -165,6 +171,12 @@ class Features:
             self.fields, offsets, self.tokens[flat], self.weights[flat], self.vectors[rows]
         )
 
+    def grown(self, columns: Mapping[str, Sequence[Any]], min_count: int = 2) -> "Features":
+        """The same rows, with the columns' new values at the end of each vocabulary."""
+        fields = [field.grown(columns.get(field.name, []), min_count) for field in self.fields]
+        tokens = moved_tokens(self.fields, fields)[self.tokens].astype(np.int32)
+        return replace(self, fields=fields, tokens=tokens)
+
     def followed_by(self, other: "Features") -> "Features":
         return Features(
             self.fields,
@@ -173,6 +185,17 @@ class Features:
             np.concatenate([self.weights, other.weights]),
             np.concatenate([self.vectors, other.vectors]),
         )
+
+
+def first_tokens(fields: list[Field]) -> np.ndarray:
+    """[F] where each field's rows begin in the shared table."""
+    return offsets_of(np.array([field.size for field in fields], dtype=int))[:-1]
+
+
+def moved_tokens(old: list[Field], new: list[Field]) -> np.ndarray:
+    """Where each row of the old table lies once the vocabularies have grown."""
+    starts = first_tokens(new)
+    return ranges(starts, starts + np.array([field.size for field in old], dtype=int))
 
 
 def _unit_rows(field: Field, column: Sequence[Any]) -> np.ndarray:

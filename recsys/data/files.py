@@ -15,6 +15,8 @@ FORMATS: dict[str, Format] = {
     ".json": "json",
     ".jsonl": "json",
     ".ndjson": "json",
+    ".tfrecord": "tfrecord",
+    ".tfrecords": "tfrecord",
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
     ".xls": "xlsx",

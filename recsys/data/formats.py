@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import re
 import shutil
 from collections.abc import Callable, Collection
@@ -50,7 +51,9 @@ def open_source(db: Database, table: Table, path: Path, expected: Collection[str
         case "parquet":
             return _parquet(db, path)
         case "json":
-            return _json(db, table, path)
+            return _json(db, table, path, _as_utf8(db, path))
+        case "tfrecord":
+            return _json(db, table, path, _records_as_json(db, path))
         case "xlsx":
             return _delimited(db, table, path, _sheet_as_csv(db, table, path), ",", expected)
         case "csv":
@@ -69,8 +72,7 @@ def _parquet(db: Database, path: Path) -> Source:
     return Source(path, _numbered(scan), cells)
 
 
-def _json(db: Database, table: Table, path: Path) -> Source:
-    text = _as_utf8(db, path)
+def _json(db: Database, table: Table, path: Path, text: Path) -> Source:
     if table.columns:
         pairs = "unnest(map_entries(content::JSON::MAP(VARCHAR, VARCHAR)), recursive := true)"
         relation = _numbered(f"(SELECT {pairs} FROM read_text({file_literal(text)}))")
@@ -201,6 +203,15 @@ def _sheet_as_csv(db: Database, table: Table, path: Path) -> Path:
     copy = _scratch_file(db)
     with copy.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(sheets[0].to_python(skip_empty_area=False))
+    return copy
+
+
+def _records_as_json(db: Database, path: Path) -> Path:
+    from recsys.data.tfrecord import read_examples
+
+    copy = _scratch_file(db)
+    with _open(path) as source, copy.open("w", encoding="utf-8") as target:
+        target.writelines(json.dumps(row) + "\n" for row in read_examples(source))
     return copy
 
 

@@ -126,9 +126,8 @@ class _Joined:
 
     def facets(self, specs: Mapping[str, Feature]) -> Facets:
         facets: Facets = {name: {} for name, s in specs.items() if s.kind in ("category", "tags")}
-        extend_facets(
-            facets, {name: align(self.table.features[name], self.rows) for name in facets}
-        )
+        columns = {name: align(self.table.features[name], self.rows) for name in facets}
+        extend_facets(facets, columns, range(len(self.ids)))
         return facets
 
     def report(self) -> dict[str, int]:

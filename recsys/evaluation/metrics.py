@@ -33,8 +33,9 @@ class Hits:
     targets: np.ndarray
     """[Q] how many targets each query has."""
 
-    def take(self, queries: np.ndarray) -> "Hits":
-        return Hits(self.found[queries], self.targets[queries])
+    def among(self, queries: np.ndarray) -> "Hits":
+        """Only the queries that the [Q] mask picks keep their targets."""
+        return Hits(self.found, self.targets * queries)
 
     def by_user(self, metric: str) -> np.ndarray:
         """A metric such as `ndcg@10` for each query that has a target."""

@@ -9,6 +9,7 @@ from recsys.evaluation.task import Task
 from recsys.retrieval.exact import Ranking
 
 OVERALL = "overall"
+SLICES = ("head", "tail", "cold", "new_users", "short_history", "active_users")
 
 
 def item_slices(dataset: Dataset, head_share: float) -> dict[str, np.ndarray]:
@@ -31,7 +32,7 @@ def sliced_hits(
         name: task.hits(ranking, mask)
         for name, mask in item_slices(dataset, config.head_share).items()
     }
-    slices["new_users"] = overall.take(lengths == 0)
-    slices["short_history"] = overall.take((lengths > 0) & (lengths <= config.short_history))
-    slices["active_users"] = overall.take(lengths > config.short_history)
+    slices["new_users"] = overall.among(lengths == 0)
+    slices["short_history"] = overall.among((lengths > 0) & (lengths <= config.short_history))
+    slices["active_users"] = overall.among(lengths > config.short_history)
     return {OVERALL: overall} | {name: hits for name, hits in slices.items() if hits.targets.any()}

@@ -20,8 +20,12 @@ def save_model(model: TwoTower, folder: Path) -> None:
 def load_model(folder: Path) -> TwoTower:
     stored = read_json(folder / "model.json")
     check_format(stored.get("format"), FORMAT, folder / "model.json")
+    return build_model(ModelSpec.model_validate(stored), load_file(folder / "model.safetensors"))
+
+
+def build_model(spec: ModelSpec, weights: dict[str, torch.Tensor]) -> TwoTower:
     # Loading a model must not move the caller's random stream.
     with torch.random.fork_rng(devices=[]):
-        model = TwoTower(ModelSpec.model_validate(stored))
-    model.load_state_dict(load_file(folder / "model.safetensors"))
+        model = TwoTower(spec)
+    model.load_state_dict(weights)
     return model.eval()

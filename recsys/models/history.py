@@ -11,22 +11,19 @@ ATTENTION_GAIN = 0.3
 
 
 class HistoryEncoder(nn.Module):
-    def forward(self, tokens: Tensor, owners: Tensor, wanted: Tensor) -> Tensor:
-        """[R, W, d] tokens and their [R, W] owners to the [P, d] states at flat slots `wanted`.
+    def forward(self, tokens: Tensor, places: Tensor, wanted: Tensor) -> Tensor:
+        """[R, W, d] tokens and their [R, W] places to the [P, d] states at flat slots `wanted`.
 
-        A state may depend only on its own slot and on the owner's earlier slots.
+        A state may depend only on its own slot, and on as many slots before it as its place says.
         """
         raise NotImplementedError
 
 
 class MeanPooling(HistoryEncoder):
-    def forward(self, tokens: Tensor, owners: Tensor, wanted: Tensor) -> Tensor:
-        slots = torch.arange(owners.shape[1], device=owners.device)
-        is_first = nn.functional.pad(owners[:, 1:] != owners[:, :-1], (1, 0))
-        before = (slots * is_first).cummax(1).values
+    def forward(self, tokens: Tensor, places: Tensor, wanted: Tensor) -> Tensor:
         totals = nn.functional.pad(tokens.float().cumsum(1), (0, 0, 1, 0)).flatten(0, 1)
-        ends = wanted + wanted // owners.shape[1] + 1
-        counts = (slots + 1 - before).flatten()[wanted]
+        ends = wanted + wanted // places.shape[1] + 1
+        counts = places.flatten()[wanted] + 1
         sums = totals.index_select(0, ends) - totals.index_select(0, ends - counts)
         return sums / counts[:, None]
 
@@ -51,23 +48,23 @@ class CausalAttention(HistoryEncoder):
         slopes = torch.linspace(1.5, 0.5, heads)[:, None]
         self.distance_bias = nn.Parameter(-slopes * torch.arange(length).log1p())
 
-    def forward(self, tokens: Tensor, owners: Tensor, wanted: Tensor) -> Tensor:
-        bias = self._bias(owners)
+    def forward(self, tokens: Tensor, places: Tensor, wanted: Tensor) -> Tensor:
+        bias = self._bias(places)
         states = tokens.flatten(0, 1)
         for block in self.blocks[:-1]:
             states = block.transform(block.attend(states, bias))
         last = self.blocks[-1]
         states = last.transform(last.attend(states, bias).index_select(0, wanted))
-        return self.norm(states) + self.mean(tokens, owners, wanted)
+        return self.norm(states) + self.mean(tokens, places, wanted)
 
-    def _bias(self, owners: Tensor) -> Tensor:
-        """[R, heads, W, W], with -inf towards later slots and other owners."""
-        width, device = owners.shape[1], owners.device
+    def _bias(self, places: Tensor) -> Tensor:
+        """[R, heads, W, W], with -inf towards later slots and other histories."""
+        width, device = places.shape[1], places.device
         slots = torch.arange(width, device=device)
         distances = slots[:, None] - slots
         known = distances.clamp(0, self.distance_bias.shape[1] - 1).flatten()
         bias = self.distance_bias.index_select(1, known).view(-1, width, width)
-        hidden = (owners[:, :, None] != owners[:, None, :]) | (distances < 0)
+        hidden = (distances > places[:, :, None]) | (distances < 0)
         if torch.is_autocast_enabled(device.type):
             bias = bias.to(torch.get_autocast_dtype(device.type))
         return bias + torch.where(hidden, bias.new_full((), -math.inf), 0)[:, None]

@@ -77,7 +77,7 @@ def embed_users(model: TwoTower, queries: Queries, item_vectors: Tensor) -> Tens
     for rows in np.split(np.arange(len(queries)), np.flatnonzero(np.diff(blocks)) + 1):
         block = queries if len(rows) == len(queries) else queries.take(rows)
         inputs = to_device(user_inputs(block, length), model.device)
-        vectors[rows[0] : rows[-1] + 1, :-1] = model.users(inputs, item_vectors[:, :-1])
+        vectors[rows[0] : rows[-1] + 1, :-1] = model.users(inputs, item_vectors)
     return vectors
 
 

@@ -19,10 +19,10 @@ class Packed(NamedTuple):
 
     items: Tensor
     """[R, W] rows of an item matrix."""
-    owners: Tensor
-    """[R, W] the history in each slot, or -1."""
+    places: Tensor
+    """[R, W] how many events of the same history come before the slot."""
     gaps: Tensor
-    """[R, W] the bucket of the time since the owner's previous event."""
+    """[R, W] the bucket of the time since the history's previous event."""
 
 
 def pack(histories: Histories) -> tuple[Packed, np.ndarray]:
@@ -32,8 +32,7 @@ def pack(histories: Histories) -> tuple[Packed, np.ndarray]:
     starts, rows = _best_fit(lengths, int(width))
     slots = ranges(starts, starts + lengths)
     grid = np.zeros((3, rows * width), dtype=np.int64)
-    grid[1] = -1
-    grid[:, slots] = histories.items, histories.owners, gap_buckets(histories)
+    grid[:, slots] = histories.items, slots - np.repeat(starts, lengths), gap_buckets(histories)
     return Packed(*torch.from_numpy(grid).view(3, rows, width)), starts
 
 

@@ -68,7 +68,7 @@ class UserTower(nn.Module):
         self.join = Join(parts, dimension, config.hidden)
 
     def forward(self, users: UserInputs, item_vectors: Tensor) -> Tensor:
-        """[P, d], of unit length. The histories refer to rows of the [n, d] `item_vectors`."""
+        """[P, d], of unit length. The histories refer to rows of `item_vectors`, [n, d or more]."""
         parts = [self._states(users, item_vectors)]
         parts += [field.index_select(0, users.profile_of) for field in self.profile(users.profiles)]
         parts += [field.index_select(0, users.context_of) for field in self.context(users.contexts)]
@@ -78,11 +78,12 @@ class UserTower(nn.Module):
         if self.history is None:
             return self.no_history.expand(users.slots.shape[0], -1)
         histories = users.histories
-        tokens = nn.functional.embedding(histories.items, item_vectors)
-        tokens = tokens * item_vectors.shape[1] ** 0.5
+        dimension = len(self.no_history)
+        tokens = nn.functional.embedding(histories.items, item_vectors)[..., :dimension]
+        tokens = tokens * dimension**0.5
         if self.gaps is not None:
             tokens = tokens + self.gaps(histories.gaps)
-        states = self.history(self.dropout(tokens), histories.owners, users.slots.clamp(min=0))
+        states = self.history(self.dropout(tokens), histories.places, users.slots.clamp(min=0))
         has_history = (users.slots >= 0)[:, None].to(torch.float32)
         return states * has_history + self.no_history * (1 - has_history)
 

@@ -1,7 +1,8 @@
 """The `negatives` section: one pool of negatives a step, and the chance that each is in it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -48,6 +49,11 @@ class Pool:
     """
 
 
+class Sampler(Protocol):
+    def sample(self, rng: np.random.Generator, positives: np.ndarray, owners: np.ndarray) -> Pool:
+        """`positives` holds the step's items, one entry a copy, and `owners` their users."""
+
+
 class NegativeSampler:
     def __init__(self, config: NegativesConfig, frequencies: np.ndarray) -> None:
         """`frequencies` is [items]: the expected positives an epoch, after any re-sampling."""
@@ -55,31 +61,45 @@ class NegativeSampler:
         self._items = np.flatnonzero(frequencies)
         weights = np.where(frequencies > 0, frequencies**config.exponent, 0)
         self._cumulative = np.cumsum(weights[self._items] / weights.sum())
-        self._log_missed = self._uniform * _log_miss(np.array(1 / len(self._items)))
-        self._log_missed = self._log_missed + self._popular * _log_miss(weights / weights.sum())
-        self._log_missed_by_a_positive = _log_miss(frequencies / frequencies.sum())
+        self._log_missed = self._uniform * log_miss(np.array(1 / len(self._items)))
+        self._log_missed = self._log_missed + self._popular * log_miss(weights / weights.sum())
+        self._log_missed_by_a_positive = log_miss(frequencies / frequencies.sum())
 
     def sample(self, rng: np.random.Generator, positives: np.ndarray, owners: np.ndarray) -> Pool:
-        """`positives` holds the step's items, one entry a copy, and `owners` their users."""
         uniform = rng.integers(len(self._items), size=self._uniform)
         popular = np.searchsorted(self._cumulative[:-1], rng.random(self._popular))
         lent = rng.choice(len(positives), min(self._in_batch, len(positives)), replace=False)
         drawn = np.concatenate([positives[lent], self._items[uniform], self._items[popular]])
-        items, columns, draws = np.unique(drawn, return_inverse=True, return_counts=True)
-        log_missed = self._log_missed[items][None]
-        if not len(lent):
-            return Pool(items, draws, _log_hit(log_missed))
-        # A user's own positives are in the batch for certain, so they are no sample for that user.
-        own = np.zeros((owners.max() + 1, len(items)), dtype=np.int32)
-        np.add.at(own, (owners[lent], columns[: len(lent)]), 1)
-        from_others = len(lent) - own.sum(axis=1, keepdims=True)
-        log_q = _log_hit(log_missed + from_others * self._log_missed_by_a_positive[items])
-        return Pool(items, draws, np.where(own == draws, np.float32(np.inf), log_q))
+        chances = self._log_missed.take, self._log_missed_by_a_positive.take
+        return make_pool(drawn, owners[lent], owners.max() + 1, *chances)
 
 
-def _log_hit(log_missed: np.ndarray) -> np.ndarray:
+def make_pool(
+    drawn: np.ndarray,
+    lenders: np.ndarray,
+    users: int,
+    log_missed: Callable[[np.ndarray], np.ndarray],
+    log_missed_by_a_positive: Callable[[np.ndarray], np.ndarray],
+) -> Pool:
+    """The first draws are positives of the users `lenders`, and the rest are independent of them.
+
+    The functions give items' log chances of being missed by those others, and by one positive.
+    """
+    items, columns, draws = np.unique(drawn, return_inverse=True, return_counts=True)
+    if not len(lenders):
+        return Pool(items, draws, log_hit(log_missed(items)[None]))
+    # A user's own positives are in the batch for certain, so they are no sample for that user.
+    own = np.zeros((users, len(items)), dtype=np.int32)
+    np.add.at(own, (lenders, columns[: len(lenders)]), 1)
+    from_others = len(lenders) - own.sum(axis=1, keepdims=True, dtype=np.float32)
+    by_a_positive = log_missed_by_a_positive(items).astype(np.float32)
+    log_q = log_hit(log_missed(items).astype(np.float32) + from_others * by_a_positive)
+    return Pool(items, draws, np.where(own == draws, np.float32(np.inf), log_q))
+
+
+def log_hit(log_missed: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(-np.expm1(log_missed.astype(np.float32)), 1e-30))
 
 
-def _log_miss(chance: np.ndarray) -> np.ndarray:
+def log_miss(chance: np.ndarray) -> np.ndarray:
     return np.log1p(-np.minimum(chance, 1 - 1e-12))

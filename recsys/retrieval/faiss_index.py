@@ -71,13 +71,17 @@ class FaissIndex(Index):
 
     @cached_property
     def _on_gpu(self) -> Any:
-        if not faiss.get_num_gpus() or isinstance(self._index, faiss.IndexHNSW):
+        if not has_gpu() or isinstance(self._index, faiss.IndexHNSW):
             return None
         try:
             return faiss.index_cpu_to_all_gpus(self._index)
         except RuntimeError as error:
             logger.warning("FAISS cannot put this index on the GPU, and uses the CPU: %s", error)
             return None
+
+
+def has_gpu() -> bool:
+    return bool(faiss.get_num_gpus())
 
 
 def _padded(vectors: np.ndarray, width: int) -> np.ndarray:

@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
+import torch
 from pydantic import Field
 
-from recsys.retrieval.exact import Ranking
+from recsys.data.dataset import Histories
+from recsys.retrieval.exact import Ranking, rank_all
+from recsys.retrieval.patches import changed_rows
 from recsys.settings import Auto, Count, Settings
 from recsys.storage import read_json, write_json
 
@@ -27,6 +30,34 @@ class Index(ABC):
     @abstractmethod
     def save(self, folder: Path) -> None:
         """Write files whose names begin with `index.`."""
+
+
+class Patched(Index):
+    """An index of older vectors, and an exact search of those that are new or have changed."""
+
+    def __init__(self, index: Index, vectors: np.ndarray, changed: np.ndarray) -> None:
+        self._index, self._changed, self._fresh = index, changed, vectors[changed]
+        self._is_changed = np.bincount(changed, minlength=len(vectors)) > 0
+
+    def search(self, queries: np.ndarray, k: int) -> Ranking:
+        old = self._index.search(queries, k + min(k, len(self._changed)))
+        scores = np.where(self._is_changed[old.items], -np.inf, old.scores)
+        nothing = Histories(np.zeros(len(queries) + 1, dtype=int), *np.zeros((2, 0), dtype=int))
+        everything = np.ones(len(self._changed), dtype=bool)
+        users, fresh = torch.from_numpy(queries), torch.from_numpy(self._fresh)
+        new = rank_all(lambda block: users[block] @ fresh.T, everything, nothing, k)
+        both = np.hstack([old.items, self._changed[new.items]]), np.hstack([scores, new.scores])
+        return Ranking(*both).best(k)
+
+    def save(self, folder: Path) -> None:
+        self._index.save(folder)
+
+
+def patched(index: Index | None, old: np.ndarray, new: np.ndarray) -> Index | None:
+    """An index of the `new` vectors, from one of the `old`."""
+    if index is None or new is old or not len(changed := changed_rows(old, new)):
+        return index
+    return Patched(index, new, changed)
 
 
 class IndexConfig(Settings):
@@ -120,6 +151,18 @@ def save_index(config: IndexConfig, index: Index, folder: Path, **notes: Any) ->
 
 def stored_config(folder: Path) -> IndexConfig:
     return IndexConfig.parse(read_json(folder / "index.json")["config"], "index")
+
+
+def serving_index(folder: Path, vectors: np.ndarray) -> Index | None:
+    """None where the built-in scorer gives the same lists faster: exact search on a CPU."""
+    if not (folder / "index.json").exists():
+        return None
+    if isinstance(stored_config(folder), Exact):
+        from recsys.retrieval.faiss_index import has_gpu
+
+        if not has_gpu():
+            return None
+    return open_index(folder, vectors)
 
 
 def open_index(folder: Path, vectors: np.ndarray) -> Index:

@@ -1,35 +1,79 @@
-"""Putting releases into a store, and choosing which one is served."""
+"""Putting the pipeline's release into a store, and choosing which release is served."""
 
 import logging
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from recsys.errors import StorageError
 from recsys.retrieval.manifest import MANIFEST, verify, write_manifest
-from recsys.retrieval.store import Store, notes_of
-from recsys.storage import files_digest
+from recsys.retrieval.store import REMOVED, Store, notes_of
+from recsys.storage import files_digest, load_tree
 
 logger = logging.getLogger(__name__)
 
 
-def publish_export(store: Store, folders: Sequence[Path], lineage: dict[str, Any]) -> Path:
-    """Publish the pipeline's release, whose files are in `folders`, unless it is served already."""
+def publish_export(store: Store, folders: Sequence[Path], commit: str | None) -> tuple[Path, str]:
+    """Publish the export whose files are in `folders`. Returns its release and its digest."""
     notes = verify(folders[0])["notes"]
     files = [file for folder in folders for file in sorted(folder.iterdir())]
-    export = files_digest(file for file in files if file.name == MANIFEST or "index" in file.name)
+    export = files_digest(file for file in files if file.name.startswith((MANIFEST, "index.")))
     with store.staging() as staged:
-        current = store.current()
-        if current and notes_of(current).get("export") == export:
+        current, served = store.current(), _sound_notes(store.current())
+        if current and served.get("export") == export:
             logger.info("Release %s already stems from this export.", current.name)
-            return current
+            return current, export
         for file in files:
             shutil.copyfile(file, staged / file.name)
-        parent = current.name if current else None
-        write_manifest(
-            staged, notes | lineage | {"kind": "pipeline", "export": export, "parent": parent}
-        )
+        notes |= {"kind": "pipeline", "export": export, "commit": commit}
+        notes |= {"parent": current.name if current else None}
+        latest = int(load_tree(np.ndarray, staged, "known.histories.times").max())
+        is_behind = served.get("updated_to", latest) > latest
+        write_manifest(staged, notes)
         release = store.add(staged)
+        if is_behind:
+            logger.warning(
+                "Release %s is stored but NOT served: the current one has been updated with later "
+                "events. Add those to the data, or run `recsys rollback %s` to serve it anyway.",
+                *[release.name] * 2,
+            )
+            return release, export
+        if (cleared := serve(store, release)) != release:
+            store.delete(release)
+        logger.info("Published release %s.", cleared.name)
+        return cleared, export
+
+
+def serve(store: Store, release: Path) -> Path:
+    """Make it current, less any items and users that were removed. Returns what is then served."""
+    with store.locked():
+        if (store.root / REMOVED).exists():
+            from recsys.retrieval.removals import Removals
+
+            parent = notes_of(release)["parent"]
+            release = Removals.load(store).enforced(store, release, parent=parent)
         store.activate(release)
-        logger.info("Published release %s.", release.name)
-        return release
+    return release
+
+
+def roll_back(store: Store, number: str | None) -> Path:
+    with store.locked():
+        current = store.require_current()
+        if number is None:
+            earlier = [release.name for release in store.releases() if release < current]
+            parent = _sound_notes(current).get("parent", earlier[-1] if earlier else None)
+            if parent is None:
+                raise StorageError(f"Release {current.name} replaced none.")
+            number = parent
+        return serve(store, store.named(number))
+
+
+def _sound_notes(release: Path | None) -> dict[str, Any]:
+    """Empty for a damaged release, which must never stand in the way of replacing it."""
+    with suppress(StorageError):
+        return verify(release)["notes"] if release else {}
+    return {}

@@ -1,5 +1,6 @@
 """What can be asked of a Retriever, and what it answers. The HTTP service uses the same types."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal
@@ -56,17 +57,17 @@ class Request(BaseModel):
     """A stored user's history and profile are used unless they are given here."""
     history: list[Label | Event] | None = None
     """Items, oldest first, in place of the stored history."""
-    events: list[Label | Event] = []
+    events: list[Label | Event] = Field(default_factory=list)
     """Fresh items, oldest first, that follow the history."""
     profile: dict[str, Any] | None = None
     """User features by name, in place of the stored ones."""
-    context: dict[str, Any] = {}
+    context: dict[str, Any] = Field(default_factory=dict)
     """Context features by name."""
     allow: list[Label] | None = None
     """Only these items may be returned."""
-    deny: list[Label] = []
+    deny: list[Label] = Field(default_factory=list)
     """These items may not."""
-    where: dict[str, Label | list[Label]] = {}
+    where: dict[str, Label | list[Label]] = Field(default_factory=dict)
     """For each category or tags feature named, an item must have one of the values."""
     k: int = Field(default=10, gt=0, strict=True)
     """How many items to return."""
@@ -86,8 +87,13 @@ def parse_request(**fields: Any) -> Request:
     try:
         return Request(**fields)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise QueryError(f"{first['loc'][0]}: {first['msg']}") from None
+        raise QueryError(explain(error.errors())) from None
+
+
+def explain(errors: Sequence[Any]) -> str:
+    """The first of pydantic's errors, without the input."""
+    place = [str(key) for key in errors[0]["loc"] if "[" not in str(key)]
+    return f"{'.'.join(place) or 'body'}: {errors[0]['msg']}"
 
 
 def nanoseconds(event: str | Event) -> int:

@@ -1,7 +1,7 @@
 """The one way in which items are retrieved: for evaluation, batch jobs and the service alike."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,13 +10,16 @@ import torch
 from torch import Tensor
 
 from recsys.data.dataset import Histories
-from recsys.errors import QueryError
+from recsys.data.labels import clean_label
+from recsys.errors import UnknownItem
 from recsys.models.inference import Queries, embed_users
+from recsys.retrieval.edits import add_items, forget_users, set_available
 from recsys.retrieval.exact import Ranking, rank_all
-from recsys.retrieval.indexes import Index, open_index
+from recsys.retrieval.indexes import Index, patched, serving_index
+from recsys.retrieval.patches import apply_patch
 from recsys.retrieval.queries import allowed_items, build_queries, denied_items
 from recsys.retrieval.release import Release
-from recsys.retrieval.requests import Recommendation, Request, parse_request
+from recsys.retrieval.requests import Recommendation, Request, feature_columns, parse_request
 from recsys.retrieval.search import Search
 from recsys.retrieval.store import find_release
 
@@ -32,9 +35,23 @@ class Retriever:
     def load(cls, path: Path | str = ".") -> Self:
         """Open a release's folder, or the current release of a project or a store."""
         folder = find_release(Path(path))
-        release = Release.load(folder)
-        has_index = (folder / "index.json").exists()
-        return cls(release, open_index(folder, release.item_vectors) if has_index else None)
+        base = Release.load(folder)
+        release, index = apply_patch(base, folder), serving_index(folder, base.item_vectors)
+        return cls(release, patched(index, base.item_vectors, release.item_vectors))
+
+    def with_items(self, items: Mapping[Any, dict[str, Any]]) -> "Retriever":
+        """A Retriever that also has these items, each given by its id and its features."""
+        columns = feature_columns(self.known.items.features.fields, list(items.values()), "item")
+        return self._edited(add_items(self.release, _labels(items), columns))
+
+    def without(self, items: Iterable[Any] = (), users: Iterable[Any] = ()) -> "Retriever":
+        """A Retriever that never returns these items, and knows nothing of these users."""
+        withdrawn, gone = (
+            self.known.items.find(_labels(items)),
+            self.known.users.find(_labels(users)),
+        )
+        release = set_available(self.release, withdrawn[withdrawn >= 0], False)
+        return self._edited(forget_users(release, gone[gone >= 0]))
 
     def recommend(self, user_id: object = None, k: int = 10, **options: Any) -> Recommendation:
         """The best k items. `options` are the other fields of `Request`."""
@@ -64,7 +81,7 @@ class Retriever:
         request = parse_request(events=[item_id], k=k, **filters)
         [item] = self.known.items.find([str(request.events[0])])
         if item < 0:
-            raise QueryError(f"The release has no item {item_id!r}.")
+            raise UnknownItem(f"The release has no item {item_id!r}.")
         vector = self.item_vectors[[item]].clone()
         vector[:, -1] = 0
         request.deny = [*request.deny, self.known.items.ids[item]]
@@ -95,6 +112,10 @@ class Retriever:
         """[Q, d + 1] user vectors."""
         return embed_users(self.release.model, queries, self.item_vectors)
 
+    def _edited(self, release: Release) -> "Retriever":
+        old = self.release.item_vectors
+        return Retriever(release, patched(self._search.index, old, release.item_vectors))
+
     def _is_blank(self, queries: Queries) -> np.ndarray:
         blank = queries.histories.lengths == 0
         if blank.any():
@@ -105,3 +126,7 @@ class Retriever:
         ids, found = self.known.items.ids, ranking.items[row] >= 0
         items = [ids[item] for item in ranking.items[row, found].tolist()]
         return Recommendation(items, ranking.scores[row, found].tolist())
+
+
+def _labels(ids: Iterable[Any]) -> list[str]:
+    return [clean_label(str(id_)) for id_ in ids]

@@ -19,6 +19,7 @@ from recsys.retrieval.manifest import MANIFEST, verify
 from recsys.storage import flush, read_json, replacing
 
 CURRENT = "CURRENT"
+REMOVED = "removed.json"
 
 
 def find_release(path: Path) -> Path:
@@ -47,6 +48,9 @@ class Store:
         pointer = self.root / CURRENT
         return self.root / pointer.read_text().strip() if pointer.is_file() else None
 
+    def require_current(self) -> Path:
+        return find_release(self.root)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Writers take turns. The system frees the lock of one that is killed."""
@@ -59,6 +63,7 @@ class Store:
         """An empty folder to fill and pass to `add`."""
         with self.locked():
             folder = self.root / ".staging"
+            # What a killed writer left behind.
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             try:
@@ -76,6 +81,10 @@ class Store:
         verify(release)
         with self.locked(), replacing(self.root / CURRENT) as scratch:
             scratch.write_text(release.name + "\n")
+
+    def delete(self, release: Path) -> None:
+        with self.staging() as doomed:
+            release.rename(doomed / release.name)
 
     def named(self, number: str) -> Path:
         release = self.root / number.zfill(6)

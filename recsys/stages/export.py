@@ -8,9 +8,10 @@ from recsys.config import Config
 from recsys.data.dataset import Dataset, Part, stored_digest
 from recsys.models.files import load_model
 from recsys.retrieval.release import Knowledge, Release
+from recsys.retrieval.versions import TRAINING_FILES
 from recsys.stages import tracked
 from recsys.stages.resumable import resumable
-from recsys.training.trained import TRAINING_STATE, stored_recipe
+from recsys.training.trained import stored_recipe
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def run(config: Config) -> None:
                 trained.save(export)
             model = trained.model
         else:
-            for name in TRAINING_STATE:
+            for name in TRAINING_FILES:
                 shutil.copyfile(root / layout.MODEL / name, export / name)
         Release.build(model, Knowledge.before(dataset, Part.END), **notes).save(export)
         tracker.log({"release": {"items": len(dataset.items), "users": len(dataset.users)}})

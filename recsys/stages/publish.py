@@ -8,16 +8,15 @@ from recsys.retrieval.store import Store, notes_of
 from recsys.stages import tracked
 from recsys.storage import write_json
 
-PERSONAL = ("known.users.", "known.histories.")
+PERSONAL = ("known.users.", "known.histories.", "patch.")
 
 
 def run(config: Config) -> None:
     root = config.project
     folders = [root / layout.EXPORT, root / layout.INDEXES / layout.EXPORT.name]
-    lineage = {"commit": git_commit(root)}
-    release = publish_export(Store(root / layout.STORE), folders, lineage)
+    release, export = publish_export(Store(root / layout.STORE), folders, git_commit(root))
     notes = notes_of(release)
-    write_json(root / layout.PUBLISHED, {"export": notes["export"]})
+    write_json(root / layout.PUBLISHED, {"export": export})
     private = () if config.tracking.share_users else PERSONAL
     files = [file for file in sorted(release.iterdir()) if not file.name.startswith(private)]
     with tracked(config, "publish") as tracker:

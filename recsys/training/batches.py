@@ -15,12 +15,13 @@ from recsys.data.trends import TrendTable
 from recsys.models.fields import FieldInputs
 from recsys.models.packing import pack
 from recsys.models.towers import UserInputs
-from recsys.objectives.negatives import NegativeSampler, Pool
+from recsys.objectives.negatives import NegativeSampler, Pool, Sampler
 from recsys.objectives.positives import draw_copies, sampling_rates
 from recsys.training.config import Recipe
 from recsys.training.positions import Positions
 from recsys.training.windows import Baskets, Windows, cut_windows, group_into_steps
 
+WARMUP = 0.05
 SHAPE_STEP = 64
 """Sizes are rounded up to this, as CPU kernels for bfloat16 are compiled for each new shape."""
 BLANK_RATE = 0.15
@@ -64,6 +65,7 @@ class Step:
     following: Cursor
     progress: float
     """From 0 to 1 over the whole run, at the middle of this step."""
+    learning_rate: float
     seed: int
 
 
@@ -73,13 +75,13 @@ class Batches:
         self._starts = dataset.bounds[:, Part.TRAIN]
         self._stops = dataset.bounds[:, Part.VALIDATION]
         self._ordered = dataset.traits.ordered
-        self._baskets = Baskets(dataset.events, dataset.traits.strict and self._ordered)
+        self.baskets = Baskets(dataset.events, dataset.traits.strict and self._ordered)
         self._reads_history = recipe.model.history_encoder() is not None
         training = dataset.events_in(Part.TRAIN)
         targets = dataset.events.items[training[dataset.weights[training] > 0]]
         counts = np.bincount(targets, minlength=len(dataset.items))
         self._rates = sampling_rates(counts, recipe.train.resample)
-        self.sampler = NegativeSampler(recipe.negatives, counts * self._rates)
+        self.sampler: Sampler = NegativeSampler(recipe.negatives, counts * self._rates)
         blank = Features.encode(dataset.users.features.fields, {}, 1)
         self._profiles = dataset.users.features.followed_by(blank)
         self._columns = np.full(len(dataset.items), -1)
@@ -87,23 +89,29 @@ class Batches:
     def steps(self, start: Cursor) -> Iterator[Step]:
         epochs = self.recipe.train.epochs
         for epoch in range(start.epoch, epochs):
-            rng = np.random.default_rng([self.recipe.seed, epoch])
-            order = None if self._ordered else self._shuffled_events(rng)
-            windows = self._windows(rng)
-            groups = group_into_steps(rng, windows, self.recipe.train.batch_size)
-            for step in range(start.step if epoch == start.epoch else 0, len(groups)):
+            order, plan = self.plan(np.random.default_rng([self.recipe.seed, epoch]))
+            for step in range(start.step if epoch == start.epoch else 0, len(plan)):
                 rng = np.random.default_rng([self.recipe.seed, epoch, step + 1])
+                progress = (epoch + (step + 0.5) / len(plan)) / epochs
                 yield Step(
-                    self._build(rng, windows.take(groups[step]), order),
-                    Cursor(epoch, step + 1) if step + 1 < len(groups) else Cursor(epoch + 1),
-                    progress=(epoch + (step + 0.5) / len(groups)) / epochs,
+                    self._build(rng, plan[step], order),
+                    Cursor(epoch, step + 1) if step + 1 < len(plan) else Cursor(epoch + 1),
+                    progress,
+                    self.recipe.train.learning_rate * self.rate(progress),
                     seed=int(rng.integers(2**31)),
                 )
 
-    def _windows(self, rng: np.random.Generator) -> Windows:
+    def plan(self, rng: np.random.Generator) -> tuple[np.ndarray | None, list[Windows]]:
+        """An epoch: the order in which to read the events, if not as stored, and each step."""
+        order = None if self._ordered else self._shuffled_events(rng)
         length = self.recipe.model.max_length
-        windows = cut_windows(rng, self._starts, self._stops, self._baskets, length)
-        return windows.take(np.flatnonzero(windows.last_target > windows.first_target))
+        windows = cut_windows(rng, self._starts, self._stops, self.baskets, length).with_targets()
+        groups = group_into_steps(rng, windows, self.recipe.train.batch_size)
+        return order, [windows.take(group) for group in groups]
+
+    def rate(self, progress: float) -> float:
+        """The share of the peak learning rate: a linear rise, then a linear fall to zero."""
+        return min(progress / WARMUP, (1 - progress) / (1 - WARMUP))
 
     def _shuffled_events(self, rng: np.random.Generator) -> np.ndarray:
         """With no order, each target is predicted from a random part of the user's other events."""
@@ -195,8 +203,8 @@ class Batches:
         # A step keeps one position even if no positive is left, so that its shapes are not empty.
         kept = np.flatnonzero(weights) if weights.any() else np.zeros(1, dtype=int)
         events, owners, local = events[kept], owners[kept], local[kept]
-        visible = self._baskets.start_of(events) + shift[owners]
-        own_stop = self._baskets.stop_of(events) + shift[owners]
+        visible = self.baskets.start_of(events) + shift[owners]
+        own_stop = self.baskets.stop_of(events) + shift[owners]
         positions = Positions(
             past,
             owners,

@@ -15,13 +15,14 @@ from recsys.data.trends import HALF_LIVES, TrendTable
 from recsys.errors import ConfigError
 from recsys.models.spec import ModelSpec
 from recsys.models.towers import TwoTower
+from recsys.retrieval.versions import RECIPE
 from recsys.storage import read_json
 from recsys.training.batches import Batches
 from recsys.training.config import Recipe, TrainConfig
 from recsys.training.defaults import resolve
 from recsys.training.module import RetrievalModule
 from recsys.training.supervisor import Row, Supervisor
-from recsys.training.trained import RECIPE, Trained, stored_recipe
+from recsys.training.trained import Trained, stored_recipe
 from recsys.training.validation import Validator
 
 

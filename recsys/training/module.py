@@ -11,7 +11,7 @@ from recsys.models.inference import to_device
 from recsys.models.towers import TwoTower
 from recsys.training.batches import Step
 from recsys.training.config import Recipe
-from recsys.training.optimizer import RowAdamW, schedule
+from recsys.training.optimizer import RowAdamW
 from recsys.training.scoring import score_batch
 
 
@@ -35,7 +35,7 @@ class RetrievalModule(pl.LightningModule):
             generator = torch.cuda.default_generators[self.device.index]
         generator.manual_seed(step.seed)
         for group in self.optimizer.param_groups:
-            group["lr"] = self.recipe.train.learning_rate * schedule(step.progress)
+            group["lr"] = step.learning_rate
 
         batch = step.batch
         items = self.model.items(batch.items)

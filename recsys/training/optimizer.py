@@ -8,12 +8,6 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 BETAS = (0.9, 0.98)
-WARMUP = 0.05
-
-
-def schedule(progress: float) -> float:
-    """The share of the peak learning rate: a linear rise, then a linear fall to zero."""
-    return min(progress / WARMUP, (1 - progress) / (1 - WARMUP))
 
 
 class RowAdamW(torch.optim.Optimizer):
@@ -25,6 +19,8 @@ class RowAdamW(torch.optim.Optimizer):
             for on in (False, True)
         ]
         super().__init__(groups, {"lr": learning_rate})
+        self.movable: dict[Tensor, Tensor] = {}
+        """For a sparse table, a mask of the only rows that may move."""
         for parameter in decays:
             self.state[parameter] = {
                 "mean": torch.zeros_like(parameter),
@@ -57,6 +53,9 @@ class RowAdamW(torch.optim.Optimizer):
             if gradient.is_sparse:
                 gradient = gradient.coalesce()
                 rows, gradient = gradient.indices()[0], gradient.values()
+                if parameter in self.movable:
+                    kept = self.movable[parameter][rows]
+                    rows, gradient = rows[kept], gradient[kept]
                 tables, tensors = tensors, [table.index_select(0, rows) for table in tensors]
                 write_backs += [(table, rows, t) for table, t in zip(tables, tensors, strict=True)]
             updates.append((*tensors, gradient.contiguous(), state["step"]))

@@ -14,7 +14,6 @@ from recsys.models.towers import TwoTower
 from recsys.training.batches import Step
 from recsys.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from recsys.training.module import RetrievalModule
-from recsys.training.optimizer import schedule
 from recsys.training.validation import refuse_collapse
 
 logger = logging.getLogger(__name__)
@@ -69,7 +68,7 @@ class Supervisor(pl.Callback):
         row: Row = {
             "epoch": step.following.epoch,
             "loss": sum(progress.losses) / len(progress.losses),
-            "learning_rate": self._config.learning_rate * schedule(step.progress),
+            "learning_rate": step.learning_rate,
             **self._validate(model.eval()),
         }
         model.train()

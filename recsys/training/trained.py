@@ -8,11 +8,9 @@ from torch import Tensor
 
 from recsys.models.files import save_model
 from recsys.models.towers import TwoTower
+from recsys.retrieval.versions import RECIPE, STATE
 from recsys.storage import read_json, write_json
 from recsys.training.config import Recipe
-
-RECIPE, OPTIMIZER = TRAINING_STATE = ("training.json", "optimizer.safetensors")
-"""What an update needs, beside the model, to carry on."""
 
 
 @dataclass
@@ -28,7 +26,7 @@ class Trained:
     def save(self, folder: Path) -> None:
         save_model(self.model, folder)
         write_json(folder / RECIPE, {"recipe": self.recipe.dump(), "best_epoch": self.best_epoch})
-        (folder / OPTIMIZER).write_bytes(save(self.optimizer))
+        (folder / STATE).write_bytes(save(self.optimizer))
 
 
 def stored_recipe(folder: Path) -> Recipe:

@@ -26,6 +26,9 @@ class Windows:
     def take(self, rows: np.ndarray) -> "Windows":
         return Windows(*(column[rows] for column in vars(self).values()))
 
+    def with_targets(self) -> "Windows":
+        return self.take(np.flatnonzero(self.last_target > self.first_target))
+
 
 class Baskets:
     """Runs of a user's events that share a time, and so may not see each other."""
@@ -49,15 +52,22 @@ class Baskets:
 
 
 def cut_windows(
-    rng: np.random.Generator, starts: np.ndarray, stops: np.ndarray, baskets: Baskets, length: int
+    rng: np.random.Generator | None,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    baskets: Baskets,
+    length: int,
 ) -> Windows:
-    """Cut each user's [start, stop) into the fewest windows of `length`, at a random phase."""
+    """Cut each user's [start, stop) into the fewest windows of `length`, at a random phase.
+
+    With no `rng`, the last window is a full one.
+    """
     users = np.flatnonzero(stops > starts)
     starts, stops = starts[users], stops[users]
     inputs_end = baskets.start_of(stops - 1)
     counts = np.maximum(-((starts - inputs_end) // length), 1)
     slack = counts * length - (inputs_end - starts)
-    origins = starts - rng.integers(slack + 1)
+    origins = starts - (rng.integers(slack + 1) if rng else slack)
     owners = owners_of(counts)
     edges = origins[owners] + ranges(np.zeros_like(counts), counts) * length
     start = np.maximum(edges, starts[owners])

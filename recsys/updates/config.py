@@ -1,7 +1,7 @@
 """The `update` section."""
 
 from recsys.evaluation.metrics import RankingMetric
-from recsys.settings import Positive, Settings, Share
+from recsys.settings import NonNegative, Positive, Settings, Share
 
 
 class UpdateConfig(Settings):
@@ -14,4 +14,8 @@ class UpdateConfig(Settings):
     gate_metric: RankingMetric = "ndcg@50"
     """The metric of the gate."""
     gate_tolerance: Share = 0.05
-    """An update that is worse than the current weights by more than this share is refused."""
+    """An update that is clearly worse on those users, by more than this share, is refused."""
+    gate_forgetting: Share = 0.3
+    """The same for earlier events. The old weights were trained on them, so this is looser."""
+    gate_floor: NonNegative = 0.0
+    """An update whose metric is below this in either check is refused."""

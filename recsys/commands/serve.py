@@ -1,0 +1,31 @@
+"""`recsys serve`."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import uvicorn
+
+from recsys.retrieval.manifest import verify
+from recsys.retrieval.store import find_release
+
+
+def serve(host: str, port: int, workers: int, release: Path) -> None:
+    verify(find_release(release))
+    with TemporaryDirectory() as counters:
+        # Workers are new processes, which take their settings from the environment.
+        os.environ["RECSYS_RELEASE"] = str(release.resolve())
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        if workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
+        uvicorn.run(
+            "recsys.serving.app:from_environment",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_worker_healthcheck=120,
+        )

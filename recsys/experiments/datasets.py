@@ -1,0 +1,47 @@
+"""Prepared data for sweeps and ablations: made once for each declaration, loaded once a process."""
+
+import shutil
+from dataclasses import dataclass
+
+from filelock import FileLock
+
+from recsys import layout
+from recsys.config import Config
+from recsys.data.dataset import Dataset, stored_digest
+from recsys.data.prepare import prepare
+from recsys.data.presets import locate
+from recsys.experiments.fingerprints import data_fingerprint
+from recsys.storage import json_digest
+
+KEPT_OPEN = 4
+
+
+@dataclass
+class Loaded:
+    dataset: Dataset
+    digest: str
+
+
+class Datasets:
+    def __init__(self) -> None:
+        self._open: dict[str, Loaded] = {}
+
+    def get(self, config: Config) -> Loaded:
+        key = json_digest([config.data.dump(), config.split.dump()])
+        if key not in self._open:
+            self._open = dict(list(self._open.items())[1 - KEPT_OPEN :]) | {key: _load(config)}
+        return self._open[key]
+
+
+def _load(config: Config) -> Loaded:
+    root = config.project / layout.PREPARED
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / ".lock"):
+        if config.data.folder:
+            locate(config.data, config.project)
+        folder = root / data_fingerprint(config)
+        # The manifest is written last.
+        if not (folder / "manifest.json").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            prepare(config.data, config.split, config.project).dataset.save(folder)
+    return Loaded(Dataset.load(folder), stored_digest(folder))

@@ -1,0 +1,1 @@
+"""Optuna sweeps over any params."""

@@ -1,0 +1,137 @@
+"""Running trials, in this process or in several."""
+
+import logging
+import multiprocessing
+import os
+import time
+import warnings
+from threading import Thread
+
+import optuna
+from filelock import FileLock
+from optuna.samplers import PartialFixedSampler, TPESampler
+from optuna.trial import TrialState
+
+from recsys.config import Config
+from recsys.data.dataset import Part
+from recsys.evaluation.evaluate import measure_model
+from recsys.evaluation.metrics import RANKING_METRICS
+from recsys.experiments.datasets import Datasets
+from recsys.experiments.keys import log_epoch
+from recsys.experiments.measures import evaluation_for, figure
+from recsys.experiments.sweep.space import Values
+from recsys.experiments.sweep.study import Sweep, claim, counted, fixed_values, heartbeat
+from recsys.experiments.tracking import track
+from recsys.logs import quiet, set_up_logging
+from recsys.training.defaults import resolve
+from recsys.training.fit import fit
+
+logger = logging.getLogger(__name__)
+RANDOM_TRIALS = 8
+
+
+def run_workers(sweep: Sweep, datasets: Datasets, workers: int) -> None:
+    """This process is one of the workers."""
+    if workers > 1:
+        # Otherwise each worker's idle threads spin on the cores that the others need.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    context = multiprocessing.get_context("spawn")
+    others = [context.Process(target=_child, args=[sweep], daemon=True) for _ in range(workers - 1)]
+    for process in others:
+        process.start()
+    work(sweep, datasets)
+    for process in others:
+        process.join()
+    if any(process.exitcode for process in others):
+        work(sweep, datasets)
+
+
+def work(sweep: Sweep, datasets: Datasets) -> None:
+    study, config = sweep.open(), sweep.config
+    sweep.folder.mkdir(exist_ok=True)
+    while sweep.deadline is None or time.time() < sweep.deadline:
+        with FileLock(sweep.folder / ".claim.lock"):
+            trial = claim(study, sweep.trials)
+        if trial is None:
+            return
+        values = _choose(sweep, study, trial)
+        start = time.perf_counter()
+        figures, state = None, TrialState.COMPLETE
+        try:
+            with heartbeat(trial), quiet("recsys.training"):
+                figures = _train(sweep, trial, config.override(values), datasets)
+            outcome = "  ".join(map("{} {:.4f}".format, sweep.space.objectives, figures))
+        except optuna.TrialPruned:
+            state, outcome = TrialState.PRUNED, "pruned"
+        except Exception as error:
+            state, outcome = TrialState.FAIL, f"failed ({error})"
+            trial.set_user_attr("error", str(error))
+        trial.set_user_attr("seconds", time.perf_counter() - start)
+        study.tell(trial, figures, state)
+        done = sum(trial.state.is_finished() for trial in counted(study))
+        logger.info(
+            "[%d/%s] trial %d: %s after %.0f s  %s",
+            *(done, sweep.trials or "-", trial.number, outcome, time.perf_counter() - start),
+            " ".join(f"{key}={value}" for key, value in values.items()),
+        )
+
+
+def _choose(sweep: Sweep, study: optuna.Study, trial: optuna.Trial) -> Values:
+    config, space = sweep.config, sweep.space
+    # Seeded by the trial's number, so that workers and resumed runs never repeat a draw.
+    seed = (config.recipe.seed * 100_003 + trial.number) % 2**32
+    study.sampler = TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=False)
+    values = fixed_values(study, trial)
+    if values is None:
+        values = space.sample(trial, config)
+    else:
+        # The sampler learns from those of the values that lie inside the space.
+        inside = {key: value for key, value in values.items() if space.dimensions[key].holds(value)}
+        with warnings.catch_warnings(action="ignore"):
+            study.sampler = PartialFixedSampler(inside, study.sampler)
+        for key in inside:
+            space.dimensions[key].suggest(trial, key)
+    trial.set_user_attr("values", values)
+    return values
+
+
+def _train(sweep: Sweep, trial: optuna.Trial, config: Config, datasets: Datasets) -> list[float]:
+    loaded, objectives = datasets.get(config), sweep.space.objectives
+    recipe = resolve(config.recipe, loaded.dataset)
+    # Epochs are compared on train.monitor, which says little about a slice or coverage.
+    prunes = sweep.pruning and len(objectives) == 1 and objectives[0].startswith(RANKING_METRICS)
+    is_start = trial.user_attrs["values"] in trial.study.user_attrs["recsys"]["starts"]
+    name = f"trial-{trial.number}"
+    with track(config, "trial", f"study-{sweep.name}", loaded.digest, name) as tracker:
+
+        def on_epoch(row: dict[str, float]) -> None:
+            log_epoch(tracker, row)
+            if prunes and row["epoch"] < recipe.train.epochs:
+                trial.report(
+                    row[recipe.train.monitor], int(100 * row["epoch"] / recipe.train.epochs)
+                )
+                if trial.should_prune() and not is_start:
+                    raise optuna.TrialPruned
+
+        try:
+            model = fit(loaded.dataset, recipe, on_epoch=on_epoch).model
+        except optuna.TrialPruned:
+            tracker.log({"pruned": True})
+        else:
+            evaluation = evaluation_for(config, objectives)
+            found = measure_model(model, loaded.dataset, Part.VALIDATION, evaluation)
+            figures = [figure(found, measure) for measure in objectives]
+            tracker.log({"objective": figures[0], "validation": found.overall, "pruned": False})
+            return figures
+    raise optuna.TrialPruned
+
+
+def _child(sweep: Sweep) -> None:
+    def die_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    set_up_logging()
+    Thread(target=die_with_parent, daemon=True).start()
+    work(sweep, Datasets())

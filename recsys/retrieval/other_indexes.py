@@ -1,0 +1,127 @@
+"""Indexes from the optional `hnswlib` and `milvus` extras."""
+
+import hashlib
+import os
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from recsys.errors import ConfigError, RecsysError
+from recsys.retrieval.exact import Ranking
+from recsys.retrieval.indexes import Hnsw, Index, IndexConfig
+from recsys.settings import Count
+
+MILVUS_ROWS_AT_ONCE = 4096
+MILVUS_QUERIES_AT_ONCE = 256
+
+
+class Hnswlib(IndexConfig):
+    links: Annotated[Count, Field(ge=2)] = 24
+    """Neighbours of a node."""
+
+    efforts = Hnsw.efforts
+
+    def build(self, vectors: np.ndarray) -> Index:
+        graph = _require("hnswlib", "hnswlib").Index("ip", vectors.shape[1])
+        graph.init_index(len(vectors), M=self.links, ef_construction=100, random_seed=0)
+        # With more threads, the graph differs from run to run.
+        graph.add_items(vectors, num_threads=1)
+        return HnswlibIndex(graph)
+
+    def open(self, folder: Path, vectors: np.ndarray) -> Index:
+        graph = _require("hnswlib", "hnswlib").Index("ip", vectors.shape[1])
+        graph.load_index(str(folder / "index.hnswlib"))
+        return HnswlibIndex(graph)
+
+
+class HnswlibIndex(Index):
+    def __init__(self, graph: Any) -> None:
+        self._graph = graph
+
+    def save(self, folder: Path) -> None:
+        self._graph.set_ef(1)
+        self._graph.save_index(str(folder / "index.hnswlib"))
+
+    def search(self, queries: np.ndarray, k: int) -> Ranking:
+        self._graph.set_ef(k + self.effort)
+        depth = min(k, self._graph.element_count)
+        while True:
+            try:
+                items, distances = self._graph.knn_query(queries, depth)
+                return Ranking(items.astype(np.int64), 1 - distances).best(k)
+            except RuntimeError:
+                # It refuses to return fewer than it is asked for, as when nodes are out of reach.
+                if not (depth := depth // 2):
+                    raise
+
+
+class Milvus(IndexConfig):
+    uri: str | None = Field(default=None, pattern=r"^https?://[^@]+$")
+    """A cluster's address. Credentials go in `MILVUS_TOKEN`. With none, Milvus Lite runs locally."""
+
+    efforts = Hnsw.efforts
+
+    def build(self, vectors: np.ndarray) -> Index:
+        milvus = _require("pymilvus", "milvus")
+        try:
+            return MilvusIndex(milvus, self.uri, vectors)
+        except milvus.MilvusException as error:
+            raise RecsysError(f"Milvus failed: {error.message}") from None
+
+    def open(self, folder: Path, vectors: np.ndarray) -> Index:
+        return self.build(vectors)
+
+
+class MilvusIndex(Index):
+    """A collection is named by its vectors, so releases never mix, and a lost one is refilled."""
+
+    def __init__(self, milvus: Any, uri: str | None, vectors: np.ndarray) -> None:
+        self._scratch = None if uri else TemporaryDirectory(ignore_cleanup_errors=True)
+        uri = f"{self._scratch.name}/items.db" if self._scratch else uri
+        self._client = client = milvus.MilvusClient(uri, token=os.environ.get("MILVUS_TOKEN", ""))
+        self._name = name = f"recsys_{hashlib.sha256(vectors.tobytes()).hexdigest()[:16]}"
+        if not client.has_collection(name):
+            schema = client.create_schema()
+            schema.add_field("id", milvus.DataType.INT64, is_primary=True)
+            schema.add_field("vector", milvus.DataType.FLOAT_VECTOR, dim=vectors.shape[1])
+            index = client.prepare_index_params()
+            index.add_index(
+                "vector", "HNSW", metric_type="IP", params={"M": 24, "efConstruction": 100}
+            )
+            client.create_collection(
+                name, schema=schema, index_params=index, consistency_level="Strong"
+            )
+        client.load_collection(name)
+        if client.query(name, output_fields=["count(*)"])[0]["count(*)"] < len(vectors):
+            for start in range(0, len(vectors), MILVUS_ROWS_AT_ONCE):
+                block = enumerate(vectors[start : start + MILVUS_ROWS_AT_ONCE].tolist(), start)
+                client.upsert(name, [{"id": item, "vector": vector} for item, vector in block])
+            client.flush(name)
+
+    def save(self, folder: Path) -> None:
+        """Milvus holds the index."""
+
+    def search(self, queries: np.ndarray, k: int) -> Ranking:
+        shape = (len(queries), k)
+        ranking = Ranking(np.full(shape, -1), np.full(shape, -np.inf, dtype=np.float32))
+        options = {"metric_type": "IP", "params": {"ef": k + self.effort}}
+        for start in range(0, len(queries), MILVUS_QUERIES_AT_ONCE):
+            block = queries[start : start + MILVUS_QUERIES_AT_ONCE].tolist()
+            found = self._client.search(self._name, block, limit=k, search_params=options)
+            for row, hits in enumerate(found, start):
+                ranking.items[row, : len(hits)] = [hit["id"] for hit in hits]
+                ranking.scores[row, : len(hits)] = [hit["distance"] for hit in hits]
+        return ranking
+
+
+def _require(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ConfigError(
+            f"This index needs recsys's `{extra}` extra, which installs {module}."
+        ) from None

@@ -1,0 +1,138 @@
+"""A release stored as its differences from the last whole one: only the rows that changed."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save
+
+from recsys.data.dataset import Entities, Facets, Histories
+from recsys.data.features import Features
+from recsys.models.files import build_model
+from recsys.retrieval.release import Release
+from recsys.storage import load_tree, save_tree
+
+PREFIX = "patch"
+ROWS = f"{PREFIX}.safetensors"
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Additions:
+    ids: list[str]
+    first_row: int
+    features: Features
+    """From `first_row` on."""
+
+
+@dataclass
+class Patch:
+    users: Additions
+    items: Additions
+    first_title: int
+    titles: list[str | None]
+    facets: Facets | None
+    active_users: np.ndarray
+    histories: Histories
+    """The whole histories of the `active_users`."""
+
+
+def save_patch(base: Release, new: Release, folder: Path) -> None:
+    old, known = base.knowledge, new.knowledge
+    lengths = np.pad(old.histories.lengths, (0, len(known.users) - len(old.users)))
+    active = np.flatnonzero(known.histories.lengths != lengths)
+    first_title = len(old.titles) * (known.titles[: len(old.titles)] == old.titles)
+    patch = Patch(
+        _additions(old.users, known.users),
+        _additions(old.items, known.items),
+        first_title,
+        known.titles[first_title:],
+        None if known.facets == old.facets else known.facets,
+        active,
+        known.histories.take(active),
+    )
+    save_tree(patch, folder, PREFIX)
+    save_rows(_arrays(base), _arrays(new), folder / ROWS)
+
+
+def apply_patch(base: Release, folder: Path) -> Release:
+    """`base` itself if the folder has no patch."""
+    if not (folder / ROWS).exists():
+        return base
+    patch: Patch = load_tree(Patch, folder, PREFIX)
+    old, arrays = base.knowledge, apply_rows(_arrays(base), folder / ROWS)
+    users = _with(old.users, patch.users, arrays.pop("user_rows"))
+    known = replace(
+        old,
+        users=users,
+        items=_with(old.items, patch.items, arrays.pop("item_rows")),
+        titles=old.titles[: patch.first_title] + patch.titles,
+        facets=old.facets if patch.facets is None else patch.facets,
+        available=arrays.pop("available"),
+        recent=arrays.pop("recent"),
+        histories=old.histories.extended(len(users)).replacing(patch.active_users, patch.histories),
+    )
+    vectors, spec = arrays.pop("item_vectors"), base.model.spec
+    rows = {"item_rows": len(arrays["items.fields.ids.weight"])}
+    rows["user_rows"] = len(arrays.get("users.profile.ids.weight", ()))
+    weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return Release(build_model(spec.model_copy(update=rows), weights), known, vectors, base.notes)
+
+
+def save_rows(old: Arrays, new: Arrays, path: Path) -> None:
+    """Store the rows of `new` that `old` lacks, or has otherwise."""
+    stored = {}
+    for name, array in new.items():
+        rows = changed_rows(
+            np.atleast_1d(old.get(name, array[:0] if array.ndim else [])), np.atleast_1d(array)
+        )
+        if len(rows):
+            stored |= {f"{name}:rows": rows, f"{name}:values": np.atleast_1d(array)[rows]}
+    path.write_bytes(save(stored))
+
+
+def apply_rows(old: Arrays, path: Path) -> Arrays:
+    arrays, stored = dict(old), load_file(path)
+    for name in (key.removesuffix(":rows") for key in stored if key.endswith(":rows")):
+        rows, values = stored[f"{name}:rows"], stored[f"{name}:values"]
+        if name in old and not old[name].ndim:
+            arrays[name] = values.reshape(())
+            continue
+        before = old.get(name, values[:0])
+        arrays[name] = np.concatenate([before, values[rows >= len(before)]])
+        arrays[name][rows] = values
+    return arrays
+
+
+def changed_rows(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    differs = np.ones(len(new), dtype=bool)
+    if len(old):
+        differs[: len(old)] = (old != new[: len(old)]).reshape(len(old), -1).any(axis=1)
+    return np.flatnonzero(differs)
+
+
+def _arrays(release: Release) -> Arrays:
+    known = release.knowledge
+    return {name: tensor.cpu().numpy() for name, tensor in release.model.state_dict().items()} | {
+        "item_vectors": release.item_vectors,
+        "user_rows": known.users.id_rows,
+        "item_rows": known.items.id_rows,
+        "available": known.available,
+        "recent": known.recent,
+    }
+
+
+def _additions(old: Entities, new: Entities) -> Additions:
+    pairs = [(getattr(old.features, name), getattr(new.features, name)) for name in _FEATURE_ARRAYS]
+    first = len(old) * all(np.array_equal(was, now[: len(was)]) for was, now in pairs)
+    features = replace(new.features.take(np.arange(first, len(new))), fields=[])
+    return Additions(new.ids[len(old) :], first, features)
+
+
+def _with(old: Entities, added: Additions, id_rows: np.ndarray) -> Entities:
+    kept = old.features if added.first_row else old.features.take(np.arange(0))
+    return Entities(old.ids + added.ids, id_rows, kept.followed_by(added.features), old.buckets)
+
+
+_FEATURE_ARRAYS = ("offsets", "tokens", "weights", "vectors")

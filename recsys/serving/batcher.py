@@ -1,0 +1,45 @@
+"""Answering together the requests that arrived together. No request waits for others to come."""
+
+import asyncio
+
+from recsys.retrieval.requests import Recommendation, Request
+from recsys.serving.live import Live, Served
+
+MAX_BATCH = 64
+Answer = tuple[Recommendation, str]
+"""With the name of the one release that gave it."""
+Waiting = tuple[Request, "asyncio.Future[Answer]"]
+
+
+class Batcher:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._waiting: list[Waiting] = []
+
+    def submit(self, request: Request) -> "asyncio.Future[Answer]":
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._drain)
+        self._waiting.append((request, loop.create_future()))
+        return self._waiting[-1][1]
+
+    def _drain(self) -> None:
+        batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._drain)
+        _answer(self._live.served, [(request, f) for request, f in batch if not f.cancelled()])
+
+
+def _answer(served: Served, batch: list[Waiting]) -> None:
+    try:
+        answers = served.retriever.recommend_many([request for request, _ in batch])
+    except Exception as error:
+        if len(batch) == 1:
+            batch[0][1].set_exception(error)
+            return
+        # One bad request must not fail its neighbours.
+        for waiting in batch:
+            _answer(served, [waiting])
+    else:
+        for (_, future), answer in zip(batch, answers, strict=True):
+            future.set_result((answer, served.name))

@@ -1,0 +1,42 @@
+"""The service's bodies, and its limits."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from recsys.retrieval.requests import Event, Label, Request
+
+MAX_BODY_BYTES = 2**20
+MAX_K = 1000
+MAX_HISTORY = 5000
+
+
+class RecommendBody(Request):
+    history: list[Label | Event] | None = Field(default=None, max_length=MAX_HISTORY)
+    """Items, oldest first, in place of the stored history."""
+    events: list[Label | Event] = Field(default_factory=list, max_length=MAX_HISTORY)
+    """Fresh items, oldest first, that follow the history."""
+    k: int = Field(default=10, gt=0, le=MAX_K, strict=True)
+    """How many items to return."""
+
+
+class SimilarBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    item_id: Label
+    k: int = Field(default=10, gt=0, le=MAX_K, strict=True)
+    allow: list[Label] | None = None
+    deny: list[Label] = []
+    where: dict[str, Label | list[Label]] = {}
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    items: list[str]
+    scores: list[float]
+    source: Literal["model", "popular"]
+    """`popular` when nothing was known about the user."""
+    unknown_items: list[str]
+    """Ids in the history or events that the release lacks. They were left out."""
+    release: str

@@ -1,0 +1,41 @@
+"""Making room in a model, and in its optimiser, for ids and feature values that are new."""
+
+import numpy as np
+import torch
+
+from recsys.data.dataset import UNKNOWN
+from recsys.data.features import moved_tokens
+from recsys.models.spec import ModelSpec
+from recsys.models.towers import TwoTower
+from recsys.retrieval.patches import Arrays
+from recsys.retrieval.release import Knowledge
+
+
+def grown(model: TwoTower, state: Arrays, known: Knowledge) -> tuple[TwoTower, Arrays]:
+    """Copies in which every old row keeps its values. A new id starts as the unknown one."""
+    old = model.spec
+    spec = ModelSpec(
+        config=old.config,
+        item_fields=known.items.features.fields,
+        user_fields=known.users.features.fields,
+        context_fields=known.no_context.fields,
+        item_rows=max(old.item_rows, int(known.items.id_rows.max()) + 1),
+        user_rows=old.user_rows and max(old.user_rows, int(known.users.id_rows.max()) + 1),
+    )
+    moves = {
+        "items.fields.tokens.weight": moved_tokens(old.item_fields, spec.item_fields),
+        "users.profile.tokens.weight": moved_tokens(old.user_fields, spec.user_fields),
+        "users.context.tokens.weight": moved_tokens(old.context_fields, spec.context_fields),
+    }
+    larger, state = TwoTower(spec), dict(state)
+    for name, table in larger.state_dict().items():
+        before = model.state_dict()[name].cpu()
+        rows = moves.get(name, np.arange(len(before)))
+        if name not in moves:
+            table[len(before) :] = before[UNKNOWN]
+        table[torch.from_numpy(rows)] = before
+        for key in (f"{name}/mean", f"{name}/square"):
+            moments = np.zeros(table.shape, dtype=np.float32)
+            moments[rows] = state[key]
+            state[key] = moments
+    return larger.eval(), state

@@ -1,0 +1,132 @@
+"""The two ways to train on new events. Both work in memory, and publish nothing."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from recsys.data.reader import Tables
+from recsys.data.trends import TrendTable, decayed_counts
+from recsys.models.towers import TwoTower
+from recsys.objectives.streaming import GapEstimate, StreamSampler
+from recsys.retrieval.edits import reencoded
+from recsys.retrieval.patches import Arrays
+from recsys.retrieval.release import Knowledge, Release
+from recsys.retrieval.versions import Version
+from recsys.training.config import Recipe
+from recsys.training.fit import device_of, run
+from recsys.training.module import RetrievalModule
+from recsys.training.supervisor import Supervisor
+from recsys.updates.arrivals import Arrivals, merge
+from recsys.updates.batches import DayBatches, StreamBatches
+from recsys.updates.config import UpdateConfig
+from recsys.updates.gate import Gate
+from recsys.updates.growth import grown
+
+
+@dataclass
+class Updated:
+    version: Version
+    report: dict[str, Any]
+
+
+def update_full(
+    base: Version, known: Knowledge, tables: Tables, recipe: Recipe, config: UpdateConfig
+) -> Updated:
+    """One shuffled epoch over the file, from the last full model. `known` may be later than it."""
+    arrivals = merge(known, tables, grow_vocabularies=True, train_on_known=True)
+    merged, items = arrivals.known, len(arrivals.known.items)
+    start = arrivals.dataset.events.times[arrivals.in_file].min()
+    earlier = merged.histories.where(merged.histories.times < start)
+    past = replace(merged, recent=decayed_counts(earlier, items, merged.half_lives))
+    recipe = _for_one_epoch(recipe, config.full_learning_rate)
+    model, state, report = _train(base, known, past, arrivals, recipe, config, incremental=False)
+    merged = replace(merged, recent=decayed_counts(merged.histories, items, merged.half_lives))
+    return Updated(Version(Release.build(model, merged), state), report)
+
+
+def update_incremental(
+    current: Version, tables: Tables, recipe: Recipe, config: UpdateConfig
+) -> Updated:
+    """Move only the id embeddings of the users and items in the file's new events."""
+    known = current.release.knowledge
+    arrivals = merge(known, tables, grow_vocabularies=False, train_on_known=False)
+    recipe = _for_one_epoch(recipe, config.incremental_learning_rate, weight_decay=0.0)
+    merged = arrivals.known
+    model, state, report = _train(
+        current, known, merged, arrivals, recipe, config, incremental=True
+    )
+    # Decay would move every item, so it waits for the next full update.
+    counts = np.bincount(
+        arrivals.dataset.events.items[arrivals.is_new], minlength=len(merged.items)
+    )
+    merged = replace(merged, recent=merged.recent + counts[:, None].astype(np.float32))
+    moved = np.flatnonzero(np.isin(merged.items.id_rows, merged.items.id_rows[counts > 0]))
+    release = reencoded(replace(current.release, model=model), merged, moved)
+    return Updated(Version(release, state), report | {"items_reencoded": len(moved)})
+
+
+def _train(
+    start: Version,
+    before: Knowledge,
+    past: Knowledge,
+    arrivals: Arrivals,
+    recipe: Recipe,
+    config: UpdateConfig,
+    incremental: bool,
+) -> tuple[TwoTower, Arrays, dict[str, Any]]:
+    """`past` has the merged entities, and the recent counts from before the file."""
+    torch.set_num_threads(recipe.train.threads)
+    torch.manual_seed(recipe.seed)
+    old, state = grown(start.release.model, start.state, past)
+    gate = Gate(before, arrivals, config)
+    dataset = replace(arrivals.dataset, weights=arrivals.dataset.weights * ~gate.held_out)
+    targets = dataset.events.where(dataset.weights > 0)
+    report = {"new_events": int(arrivals.is_new.sum()), "trained_on": len(targets.items)}
+    if not len(targets.items):
+        return old, state, report
+
+    module = RetrievalModule(deepcopy(old).to(device_of(recipe.train)), recipe)
+    for name, tensor in module.optimizer.tensors().items():
+        tensor.copy_(torch.from_numpy(state[name]))
+    if incremental:
+        _train_only(
+            module, dataset.items.id_rows[targets.items], dataset.users.id_rows[targets.owners]
+        )
+    trends = None
+    if recipe.model.trend:
+        trends = TrendTable.build(targets, past.half_lives, past.recent, len(past.items))
+    batches = (StreamBatches if incremental else DayBatches)(dataset, recipe, trends)
+    estimate = _estimate(start).resized(len(past.items))
+    batches.sampler = StreamSampler(recipe.negatives, np.flatnonzero(past.items.id_rows), estimate)
+    trained = run(module, batches, Supervisor(module, lambda _: {}, None, None))
+    state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
+    state |= {f"stream/{name}": array for name, array in vars(estimate).items()}
+    model = trained.model.cpu().requires_grad_(True)
+    return model, state, report | {"gate": gate.judge(old, model, past)}
+
+
+def _train_only(module: RetrievalModule, item_rows: np.ndarray, user_rows: np.ndarray) -> None:
+    model = module.model.requires_grad_(False)
+    tables = [model.items.fields.ids, model.items.popularity, model.users.profile.ids]
+    for table, rows in zip(tables, [item_rows, item_rows, user_rows], strict=True):
+        if table is not None:
+            table.requires_grad_(True).sparse = True
+            movable = torch.zeros(table.num_embeddings, dtype=torch.bool)
+            movable[rows.astype(np.int64)] = True
+            module.optimizer.movable[table.weight] = movable.to(table.weight.device)
+
+
+def _estimate(version: Version) -> GapEstimate:
+    prefix, known = "stream/", version.release.knowledge
+    stored = {k.removeprefix(prefix): v for k, v in version.state.items() if k.startswith(prefix)}
+    if stored:
+        return GapEstimate(**stored)
+    return GapEstimate.from_counts(np.bincount(known.histories.items, minlength=len(known.items)))
+
+
+def _for_one_epoch(recipe: Recipe, learning_rate: float, **changes: Any) -> Recipe:
+    changes |= {"epochs": 1, "learning_rate": learning_rate, "device": "auto"}
+    return replace(recipe, train=recipe.train.model_copy(update=changes))
