@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import duckdb
+
 from recsys.config import Config
 from recsys.data.prepare import prepare
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent
 THREADS = 2
-os.environ.setdefault("WANDB_MODE", "disabled")
 
 
 def load(params):
@@ -52,3 +53,27 @@ def print_table(rows):
     for row in rows:
         cells = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row.values())
         print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def measured(command, folder):
+    """Run a command. Returns its seconds, and the peak gigabytes of its largest process."""
+    with stopwatch() as seconds:
+        process = subprocess.Popen([*map(str, command)], cwd=folder, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    return seconds[0], usage.ru_maxrss * 1024 / 1e9
+
+
+def generated_log(path, events, users, items):
+    """A simulated CSV log in which a user's items come from a few topics, each with a long tail."""
+    topics = max(items // 500, 1)
+    duckdb.sql(
+        f"""COPY (
+            SELECT 'u' || u AS user_id,
+                'i' || ((hash(u, hash(n, 1) % 3) % {topics})::BIGINT * 500
+                    + floor(500 * pow(hash(n, 2) % 1000000 / 1e6, 2))::BIGINT) AS item_id,
+                1700000000000 + n * 100 AS timestamp
+            FROM (SELECT range AS n, hash(range) % {users} AS u FROM range({events}))
+        ) TO '{path}'"""
+    )

@@ -10,10 +10,17 @@ from recsys.config import GROUPS, Config, assign
 from recsys.storage import replacing
 
 
+def editor() -> YAML:
+    """Reads and writes YAML with its comments."""
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    yaml.indent(sequence=4, offset=2)
+    return yaml
+
+
 def write_values(project: Path, values: Mapping[str, Any]) -> None:
     """Set dotted keys. A key that a newly chosen group lacks is commented out."""
-    path, yaml = project / "params.yaml", YAML()
-    yaml.preserve_quotes, yaml.width = True, 4096
+    path, yaml = project / "params.yaml", editor()
     wanted = Config.load(project).override(values).check().params
     lines = path.read_text(encoding="utf-8-sig").splitlines()
     document = yaml.load("\n".join(lines))

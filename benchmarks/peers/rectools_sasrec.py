@@ -41,6 +41,8 @@ model = SASRecModel(
 ).fit(dataset)
 
 start = time.perf_counter()
-model.recommend(np.unique(users), dataset, k=10, filter_viewed=True, on_unsupported_targets="ignore")
+model.recommend(
+    np.unique(users), dataset, k=10, filter_viewed=True, on_unsupported_targets="ignore"
+)
 seconds["recommend"] = time.perf_counter() - start
 print(json.dumps(seconds))

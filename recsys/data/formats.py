@@ -66,7 +66,7 @@ def open_source(db: Database, table: Table, path: Path, expected: Collection[str
 def _parquet(db: Database, path: Path) -> Source:
     scan = f"read_parquet({file_literal(path)})"
     cells = [
-        (name, f"{'to_json' if kind.endswith(']') else ''}({identifier(name)})::VARCHAR")
+        (name, f"CAST({'to_json' * kind.endswith(']')}({identifier(name)}) AS VARCHAR)")
         for name, kind, *_ in db.run(f"DESCRIBE FROM {scan}")
     ]
     return Source(path, _numbered(scan), cells)
@@ -176,7 +176,9 @@ def _as_utf8(db: Database, path: Path) -> Path:
         return path
     if sample.startswith((b"\xff\xfe", b"\xfe\xff")):
         sample = sample[: len(sample) // 2 * 2]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1).best()
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1)
+    # Other bytes are seldom valid UTF-8 by chance, while any UTF-8 may pass for cp1252.
+    match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
     if match is None:
         raise DataError(f"{path} is not text in UTF-8, UTF-16, cp1252 or GB18030.")
     if match.encoding == "utf_8" and not match.bom:

@@ -58,8 +58,8 @@ class Sweep:
             study_name=self.name,
             storage=open_storage(self.storage, self.folder / f"{self.name}.journal"),
             directions=["maximize" if sign(m) > 0 else "minimize" for m in self.space.objectives],
-            # Steps are percentages of a trial's epochs: a third of the trials pass each of 18 and 54.
-            pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=18, reduction_factor=3),
+            # Steps are percentages of a trial's epochs: a quarter of the trials pass each of 12 and 48.
+            pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=12, reduction_factor=4),
             load_if_exists=True,
         )
 

@@ -1,0 +1,48 @@
+"""The service that one would write by hand: FastAPI, eager PyTorch and a FAISS HNSW index.
+
+It has the same release, index, search effort and seen filter as `recsys serve`.
+"""
+
+import os
+from pathlib import Path
+
+import faiss
+import numpy as np
+import torch
+from fastapi import FastAPI
+from pydantic import BaseModel
+
+from recsys.models.inference import user_inputs
+from recsys.retrieval.release import Release
+
+folder = Path(os.environ["RELEASE"])
+release = Release.load(folder)
+known, vectors = release.knowledge, torch.from_numpy(release.item_vectors)
+index = faiss.read_index(os.environ["INDEX"])
+index.hnsw.efSearch = int(os.environ["EF_SEARCH"])
+rows = {user: row for row, user in enumerate(known.users.ids)}
+app = FastAPI()
+
+
+class Query(BaseModel):
+    user_id: str
+    k: int = 10
+
+
+@app.get("/health")
+def health():
+    return {"status": "ok"}
+
+
+@app.post("/recommend")
+def recommend(query: Query):
+    queries = known.queries(np.array([rows[query.user_id]]))
+    with torch.no_grad():
+        user = release.model.users(
+            user_inputs(queries, release.model.spec.config.max_length), vectors
+        )
+    seen = set(queries.histories.items.tolist())
+    scores, items = index.search(np.append(user.numpy(), [[1]], axis=1), query.k + len(seen))
+    pairs = zip(items[0].tolist(), scores[0].tolist(), strict=True)
+    best = [(item, score) for item, score in pairs if item not in seen][: query.k]
+    return {"items": [known.items.ids[item] for item, _ in best], "scores": [s for _, s in best]}

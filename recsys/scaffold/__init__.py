@@ -1,0 +1,1 @@
+"""`recsys init`: proposing params from files, and making a project."""

@@ -1,0 +1,56 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# No test may reach an outside host, or find the developer's own login.
+for name in [name for name in os.environ if name.startswith(("WANDB_", "RECSYS_"))]:
+    del os.environ[name]
+_home = tempfile.TemporaryDirectory()
+os.environ |= {
+    "WANDB_MODE": "disabled",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_BASE_URL": "http://127.0.0.1:9",
+    "WANDB_CONFIG_DIR": _home.name,
+    "WANDB_DATA_DIR": _home.name,
+    "WANDB_CACHE_DIR": _home.name,
+    "NETRC": f"{_home.name}/netrc",
+    "DVC_NO_ANALYTICS": "1",
+    "HF_HUB_OFFLINE": "1",
+    "OMP_NUM_THREADS": "1",
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+}
+for role in ("AUTHOR", "COMMITTER"):
+    os.environ |= {f"GIT_{role}_NAME": "tests", f"GIT_{role}_EMAIL": "tests@example.invalid"}
+
+from helpers import QUICK, checkout, config_of, prepared, run, trained_version  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The prepared demo data."""
+    return prepared(config_of(), tmp_path_factory.mktemp("demo")).dataset
+
+
+@pytest.fixture(scope="session")
+def demo_version(demo):
+    return trained_version(demo)
+
+
+@pytest.fixture(scope="session")
+def finished_project(tmp_path_factory):
+    """The checkout after `dvc repro`, with offline W&B runs. Copy it before changing it."""
+    folder = checkout(tmp_path_factory.mktemp("project"), QUICK)
+    run(folder, "dvc", "repro", WANDB_MODE="")
+    return folder
+
+
+@pytest.fixture
+def project(finished_project, tmp_path, monkeypatch):
+    ignore = shutil.ignore_patterns("wandb")
+    folder = shutil.copytree(finished_project, tmp_path / "project", ignore=ignore)
+    monkeypatch.chdir(folder)
+    return folder

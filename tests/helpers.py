@@ -1,0 +1,182 @@
+import csv
+import io
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+
+from recsys.cli import main
+from recsys.config import Config
+from recsys.data.dataset import Part
+from recsys.data.prepare import prepare
+from recsys.params_file import write_values
+from recsys.retrieval.release import Knowledge, Release
+from recsys.retrieval.versions import Version
+
+ROOT = Path(__file__).parents[1]
+QUICK = {
+    "model.dimension": 16,
+    "model.hidden": 16,
+    "negatives.count": 128,
+    "train.epochs": 2,
+    "train.batch_size": 512,
+    "train.learning_rate": 0.01,
+    "train.threads": 1,
+    "train.precision": "float32",
+}
+DEFAULT_PARAMS = {
+    "seed": 0,
+    "data": {"name": "demo"},
+    "loss": {"name": "softmax"},
+    "negatives": {"name": "mixed"},
+} | {group: {"name": "auto"} for group in ("split", "model", "index")}
+
+
+def config_of(values=None):
+    return Config(DEFAULT_PARAMS, ROOT).override(QUICK | (values or {}))
+
+
+def prepared(config, folder):
+    return prepare(config.data, config.split, folder)
+
+
+def from_files(folder, interactions="log.csv", split="auto", **data):
+    data = {"name": "files", "interactions": interactions, **data}
+    return prepared(config_of({"data": data, "split.name": split}), folder)
+
+
+def write_rows(path, rows, **dialect):
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return Path(path)
+
+
+def random_log(seed=0, users=40, items=30, events=600, moments=200):
+    """Rows with repeats and tied times, after a header."""
+    rng = np.random.default_rng(seed)
+    columns = (rng.zipf(1.3, events) % users, rng.integers(items, size=events))
+    times = 1_700_000_000 + 3600 * np.sort(rng.integers(moments, size=events))
+    rows = [
+        [f"u{user}", f"i{item}", int(at)] for user, item, at in zip(*columns, times, strict=True)
+    ]
+    return [["user_id", "item_id", "timestamp"], *rows]
+
+
+def random_dataset(folder, seed=0, split="time", moments=200, **data):
+    write_rows(folder / "log.csv", random_log(seed, moments=moments))
+    return from_files(folder, split=split, **{"time_column": "timestamp"} | data).dataset
+
+
+def events_of(dataset):
+    events = dataset.events
+    triples = zip(events.owners, events.items, events.times.tolist(), strict=True)
+    return [(dataset.users.ids[user], dataset.items.ids[item], at) for user, item, at in triples]
+
+
+def trained_version(dataset, values=None, part=Part.END):
+    """A trained release with its optimiser's state, and its recipe."""
+    from recsys.training.fit import fit
+
+    trained = fit(dataset, config_of(values).recipe)
+    release = Release.build(trained.model.cpu(), Knowledge.before(dataset, part))
+    state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
+    return Version(release, state), trained.recipe
+
+
+def checkout(folder, values):
+    """The repository's own pipeline files, in a new git repository."""
+    shutil.copytree(ROOT / "configs", folder / "configs")
+    for name in (
+        "params.yaml",
+        "dvc.yaml",
+        ".dvcignore",
+        ".gitignore",
+        ".dvc/config",
+        ".dvc/.gitignore",
+        "data/.gitignore",
+        "recsys/__init__.py",
+    ):
+        target = folder / name
+        target.parent.mkdir(exist_ok=True)
+        shutil.copyfile(ROOT / name, target)
+    # Only DVC reads this folder. It must not shadow the package.
+    (folder / "recsys/__init__.py").rename(folder / "recsys/placeholder.txt")
+    write_values(folder, values)
+    for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        run(folder, "git", *command)
+    return folder
+
+
+def run(folder, *command, fails=False, **environment):
+    """Everything that the command printed."""
+    done = subprocess.run(
+        [*map(str, command)],
+        cwd=folder,
+        env={key: value for key, value in (os.environ | environment).items() if value},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=400,
+    )
+    assert bool(done.returncode) == fails, done.stdout
+    return done.stdout
+
+
+@contextmanager
+def started(folder, *command):
+    """A process that gets `kill -9` at the end of the block."""
+    process = subprocess.Popen([*map(str, command)], cwd=folder)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def cli(*arguments, fails=False):
+    """Run `recsys` in this process, and return its standard output."""
+    output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
+    with redirect_stdout(output):
+        assert bool(main([*map(str, arguments)])) == fails
+    return output.buffer.getvalue().decode()
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def load(path):
+    return json.loads(Path(path).read_text())
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def new_day(path, day=1, users=60, extra=(), seed=0):
+    """Clicks for the demo, after its last day. Returns the rows."""
+    rng = np.random.default_rng([seed, day])
+    rows = [
+        [f"u{user:04}", f"i{item:04}", f"2025-03-{day + 5:02}T10:{minute:02}:00", "home", 1]
+        for user in rng.choice(2000, users, replace=False)
+        for minute, item in enumerate(rng.choice(300, 3, replace=False))
+    ]
+    rows += [[user, item, f"2025-03-{day + 5:02}T11:00:00", "home", 1] for user, item in extra]
+    write_rows(path, [["user_id", "item_id", "timestamp", "scenario", "clicked"], *rows])
+    return rows

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+
+from recsys.data.dataset import Histories
+from recsys.data.ragged import offsets_of
+from recsys.models.dropout import Dropout
+from recsys.models.history import Block, CausalAttention, MeanPooling
+from recsys.models.packing import pack
+
+
+def random_histories(seed):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(0, 20, size=30)
+    return Histories(
+        offsets_of(lengths), rng.integers(50, size=lengths.sum()), np.arange(lengths.sum())
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["pooling", "attention"])
+def test_a_packed_state_is_that_of_its_prefix_alone(seed, kind):
+    torch.manual_seed(seed)
+    encoder = (MeanPooling() if kind == "pooling" else CausalAttention(8, 2, 2, 2, 20, 0.5)).eval()
+    vectors, histories = torch.randn(50, 8), random_histories(seed)
+    packed, starts = pack(histories)
+    for row in np.flatnonzero(histories.lengths)[:8]:
+        length = int(histories.lengths[row] + 1) // 2
+        prefix = vectors[histories.items[histories.offsets[row] :][:length]]
+        alone = encoder(prefix[None], torch.arange(length)[None], torch.tensor([length - 1]))
+        slot = torch.tensor([starts[row] + length - 1])
+        together = encoder(vectors[packed.items], packed.places, slot)
+        torch.testing.assert_close(together, alone, atol=1e-5, rtol=1e-4)
+        if kind == "pooling":
+            torch.testing.assert_close(together[0], prefix.mean(0))
+
+
+def test_packing_leaves_less_than_a_row_and_a_half_spare():
+    histories = random_histories(0)
+    packed, _ = pack(histories)
+    assert packed.items.numel() - len(histories.items) < 1.5 * packed.items.shape[1]
+
+
+def test_a_block_attends_as_torch_does():
+    torch.manual_seed(0)
+    block, reference = Block(8, 2, 2, 0), torch.nn.MultiheadAttention(8, 2, bias=False)
+    reference.in_proj_weight, reference.out_proj.weight = block.project.weight, block.output.weight
+    states, bias = torch.randn(5, 8), torch.randn(1, 2, 5, 5)
+    normed = block.attention_norm(states)
+    expected = states + reference(normed, normed, normed, attn_mask=bias[0])[0]
+    torch.testing.assert_close(block.attend(states, bias), expected)
+
+
+def test_dropout_has_its_rate_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.3)(torch.ones(999, 101))
+    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
+    assert Dropout(0.3).eval()(torch.ones(9)).tolist() == [1] * 9

@@ -1,0 +1,136 @@
+"""The pipeline, through real DVC."""
+
+import re
+import shutil
+from importlib import import_module
+
+import pytest
+from helpers import cli, load, random_log, run, started, wait_for, write_rows
+
+from recsys import Retriever
+from recsys.config import Config, read_yaml
+from recsys.params_file import write_values
+from recsys.stages import STAGES
+
+
+def stages_run(project, *options):
+    return set(re.findall(r"Running stage '(\w+)'", run(project, "dvc", "repro", *options)))
+
+
+def test_the_reports_have_their_public_layout(finished_project):
+    metrics, data = (
+        load(finished_project / f"reports/{name}.json") for name in ("metrics", "data")
+    )
+    assert set(metrics) == {"validation", "test", "slices", "baselines", "index"}
+    assert metrics["test"]["ndcg@10"] > metrics["baselines"]["popularity"]["test"]["ndcg@10"]
+    assert metrics["index"]["recall@50"] == pytest.approx(metrics["test"]["recall@50"])
+    assert data["rows_read"] == data["rows_kept"] + sum(data["dropped"].values())
+
+
+def test_a_rerun_does_nothing_and_a_forced_one_is_identical(project):
+    files = ["dvc.lock", "reports/metrics.json", "reports/report.html", "releases/CURRENT"]
+    before = [(project / name).read_bytes() for name in files]
+    assert stages_run(project) == set()
+    assert stages_run(project, "--force") == set(STAGES)
+    assert [(project / name).read_bytes() for name in files] == before
+
+
+def test_a_changed_param_reruns_only_what_it_affects(project):
+    write_values(project, {"evaluate.ks": [5, 50], "tracking.project": "other"})
+    assert stages_run(project) == {"check", "evaluate", "report"}
+    with (project / "configs/loss/pointwise.yaml").open("a") as unused:
+        unused.write("bias: 0\n")
+    write_values(project, {"index.name": "ivf"})
+    assert stages_run(project) == {"check", "index", "evaluate", "publish", "report"}
+    assert 0.9 < load("reports/metrics.json")["index"]["overlap"] < 1
+
+
+@pytest.mark.parametrize("stage", STAGES[1:])
+def test_a_stage_reads_exactly_the_sections_that_it_declares(project, stage):
+    config = Config.load()
+    import_module(f"recsys.stages.{stage}").run(config)
+    declared = read_yaml(project / "dvc.yaml")["stages"][stage].get("params", [])
+    assert set(config._sections) - {"tracking"} == {p for p in declared if isinstance(p, str)}
+
+
+def test_a_misspelt_key_fails_before_any_work(project):
+    (project / "params.yaml").write_text((project / "params.yaml").read_text() + "evalute: {}\n")
+    output = run(project, "dvc", "repro", fails=True)
+    assert "Did you mean 'evaluate'" in output and "Traceback" not in output
+    assert (project / "artifacts/model/model.json").exists()
+
+
+def test_experiments_diffs_and_plots(project):
+    run(project, "git", "add", ".")
+    run(project, "git", "commit", "-m", "Results")
+    output = run(
+        project, "dvc", "exp", "run", "-S", "loss.name=triplet_hinge", "-S", "+loss.margin=0.4"
+    )
+    assert "Running stage 'train'" in output and "Running stage 'prepare'" not in output
+    assert load("artifacts/model/training.json")["recipe"]["loss"]["margin"] == 0.4
+    assert "test.ndcg@10" in run(project, "dvc", "metrics", "diff")
+    run(project, "dvc", "plots", "show")
+    assert "recall against k" in (project / "dvc_plots/index.html").read_text()
+    assert cli("releases").count("pipeline") == 2
+
+
+def test_a_killed_training_resumes_to_the_same_weights(project):
+    write_values(project, {"train.checkpoint_seconds": 0})
+    expected = (project / "artifacts/model/model.safetensors").read_bytes()
+    shutil.rmtree(project / "artifacts/model")
+    with started(project, "recsys", "stage", "train"):
+        wait_for(lambda: list(project.glob("artifacts/checkpoints/train/[!.]*")))
+    assert re.search(r"Resuming in epoch 1 at step [1-9]", run(project, "dvc", "repro", "train"))
+    assert (project / "artifacts/model/model.safetensors").read_bytes() == expected
+    assert not list(project.glob("artifacts/checkpoints/*/*"))
+
+
+def test_a_fresh_clone_pulls_and_has_nothing_to_rerun(project, tmp_path):
+    run(project, "dvc", "remote", "add", "--default", "shared", tmp_path / "remote")
+    run(project, "git", "add", ".")
+    run(project, "git", "commit", "-m", "Results")
+    run(project, "dvc", "push")
+    run(tmp_path, "git", "clone", project, "clone")
+    run(tmp_path / "clone", "dvc", "pull")
+    assert stages_run(tmp_path / "clone") == set()
+    run(tmp_path / "clone", "recsys", "publish")
+    ours, theirs = (
+        Retriever.load(path).recommend("u0003") for path in (project, tmp_path / "clone")
+    )
+    assert ours == theirs
+
+
+def test_an_input_that_dvc_cannot_see_is_refused(project, tmp_path, capsys):
+    outside = write_rows(tmp_path / "log.csv", random_log())
+    write_values(project, {"data.name": "files", "data.interactions": str(outside)})
+    cli("stage", "check", fails=True)
+    assert "would not notice" in capsys.readouterr().err
+
+
+def test_a_refit_changes_what_is_served_and_not_what_is_measured(project):
+    snapshot = (project / "artifacts/snapshot/manifest.json").read_text()
+    before = Retriever.load().known.items.id_rows
+    write_values(project, {"release.refit": True})
+    for stage in ("export", "index", "publish"):
+        cli("stage", stage)
+    known = Retriever.load().known
+    assert (
+        known.items.id_rows[known.histories.items].all() and not before[known.histories.items].all()
+    )
+    assert (project / "artifacts/snapshot/manifest.json").read_text() == snapshot
+
+
+def test_the_documented_extensions_work(project):
+    from helpers import ROOT
+
+    blocks = re.findall(
+        r"```\w+\n# (\S+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
+    )
+    for name, content in blocks:
+        (project / name).write_text(content)
+    write_values_command = "from recsys.params_file import *; write_values(Path(), {'loss.name': 'squared_hinge', 'model.name': 'latest_item'})"
+    run(project, "python", "-c", write_values_command)
+    run(project, "recsys", "stage", "train")
+    recipe = load("artifacts/model/training.json")["recipe"]
+    assert recipe["loss"]["_target_"] == "custom.SquaredHinge"
+    assert recipe["model"]["_target_"] == "custom.LatestItemModel"

@@ -1,0 +1,137 @@
+"""The real service, on loopback."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from threading import Event
+
+import httpx
+import psutil
+import pytest
+from helpers import cli, free_port, new_day, started, table, wait_for
+
+from recsys import Retriever
+
+
+@contextmanager
+def service(folder, *options):
+    def is_up():
+        with suppress(httpx.TransportError):
+            return client.get("/health").is_success
+
+    port = free_port()
+    with (
+        started(folder, "recsys", "serve", "--port", port, *options) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
+    ):
+        try:
+            wait_for(is_up)
+            sockets = psutil.Process(process.pid).net_connections()
+            assert {s.laddr.ip for s in sockets if s.laddr.port == port} == {"127.0.0.1"}
+            yield client
+        finally:
+            process.terminate()
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def client(finished_project):
+    with service(finished_project) as client:
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("flags", "body"),
+    [
+        ([], {}),
+        (["--events", "i0004", "i0009"], {"events": ["i0004", "i0009"]}),
+        (
+            ["--where", "category=toys", "--where", "category=pets"],
+            {"where": {"category": ["toys", "pets"]}},
+        ),
+        (["--context", "scenario=deals"], {"context": {"scenario": "deals"}}),
+        (
+            ["--profile", "age=30", "--allow", "i0001", "i0002"],
+            {"profile": {"age": 30}, "allow": ["i0001", "i0002"]},
+        ),
+    ],
+)
+def test_the_three_interfaces_agree(client, finished_project, flags, body):
+    served = client.post("/recommend", json=body | {"user_id": "u0003", "k": 20}).json()["items"]
+    rows = table(
+        cli("recommend", "--user", "u0003", "--k", 20, "--release", finished_project, *flags)
+    )
+    called = Retriever.load(finished_project).recommend("u0003", k=20, **body).items
+    assert served and served == [row["item_id"] for row in rows] == called
+
+
+def test_the_other_routes(client):
+    assert client.get("/recommend", params={"user_id": "nobody"}).json()["source"] == "popular"
+    assert len(client.post("/similar", json={"item_id": "i0001", "k": 3}).json()["items"]) == 3
+    assert client.get("/health").json() == {"status": "ok", "release": "000001", "items": 1200}
+    assert (
+        'recsys_request_seconds_count{route="/health",status="200"}' in client.get("/metrics").text
+    )
+    described = client.get("/openapi.json").json()
+    assert set(described["paths"]) == {"/recommend", "/similar", "/health", "/metrics"}
+    assert "history" in described["components"]["schemas"]["RecommendBody"]["properties"]
+
+
+@pytest.mark.parametrize(
+    ("route", "options", "status", "message"),
+    [
+        ("/recommend", {"json": {"k": 1001}}, 422, "k: "),
+        ("/recommend", {"json": {"history": ["a"] * 5001}}, 422, "5000"),
+        ("/recommend", {"json": {"where": {"colour": "red"}}}, 422, "colour"),
+        ("/recommend", {"content": b'{"profile": {"age": NaN}}'}, 422, "age"),
+        ("/recommend", {"content": b"{"}, 422, "JSON"),
+        ("/recommend", {"content": b" " * (2**20 + 1)}, 413, "larger"),
+        ("/similar", {"content": iter([b" " * 2**20, b"{}"])}, 413, "larger"),
+        ("/similar", {"json": {"item_id": "nowhere"}}, 404, "nowhere"),
+    ],
+)
+def test_limits_and_mistakes_get_clear_answers(client, route, options, status, message):
+    reply = client.post(route, **options)
+    assert reply.status_code == status and message in reply.json()["detail"]
+
+
+def test_a_bad_request_does_not_fail_those_beside_it(client):
+    bodies = [{"context": {"scenario" if n % 2 else "page": "home"}} for n in range(100)]
+    with ThreadPoolExecutor(16) as pool:
+        replies = pool.map(lambda body: client.post("/recommend", json=body), bodies)
+    assert [reply.status_code for reply in replies] == [422, 200] * 50
+
+
+def test_a_swap_under_load_fails_nothing_and_mixes_nothing(project):
+    new_day(project / "day.csv", extra=[("u0003", "i0007")])
+    cli("update", "full", "day.csv")
+    expected = {n: Retriever.load(f"releases/{n}").recommend("u0003") for n in ("000001", "000002")}
+    assert expected["000001"].items != expected["000002"].items
+    done = Event()
+
+    def ask(client):
+        replies = []
+        while not done.is_set() and len(replies) < 20_000:
+            replies.append(
+                client.post("/recommend", json={"user_id": "u0003"}).raise_for_status().json()
+            )
+        return replies
+
+    with service(project, "--workers", 2) as client, ThreadPoolExecutor(4) as pool:
+        askers = [pool.submit(ask, client) for _ in range(4)]
+        try:
+            for number in ("000001", "000002"):
+                cli("rollback", number)
+                wait_for(lambda number=number: client.get("/health").json()["release"] == number)
+            shutil.copytree("releases/000001", "releases/000003")
+            (project / "releases/000003/model.safetensors").write_bytes(b"torn")
+            (project / "releases/CURRENT").write_text("000003")
+            wait_for(lambda: client.get("/health").json()["status"] == "stale")
+        finally:
+            done.set()
+        replies = [reply for asker in askers for reply in asker.result()]
+        assert "recsys_recommendations_total" in client.get("/metrics").text
+    assert {reply["release"] for reply in replies} == set(expected)
+    for reply in replies:
+        assert reply["items"] == expected[reply["release"]].items
+        assert reply["scores"] == pytest.approx(expected[reply["release"]].scores, abs=1e-5)
