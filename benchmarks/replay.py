@@ -122,9 +122,7 @@ def compare(name):
         found = bootstrap(recalls[key] - recalls[base])
         return "" if key == base else f"{found.mean:+.4f} [{found.low:+.4f}, {found.high:+.4f}]"
 
-    print(
-        f"{name}: {recalls['frozen'].shape[1]} queries, {sum(run[1] for run in runs)} refused updates"
-    )
+    print(f"{name}: {recalls['frozen'].shape[1]} queries, {sum(run[1] for run in runs)} refusals")
     return [
         {"data": name, "strategy": key, f"recall@{K}": recalls[key].mean()}
         | {f"against {base}": change(key, base) for base in ("frozen", "full only")}

@@ -1,5 +1,6 @@
 """From an interaction log to a measured, served two-tower retrieval index."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -7,6 +8,10 @@ if TYPE_CHECKING:
 
 __all__ = ["Retriever"]
 __version__ = "0.1.0"
+
+# OpenMP's idle threads spin so long by default that two trainings on the same cores run many times
+# slower than one after the other. It reads this when torch is first imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def __getattr__(name: str) -> Any:

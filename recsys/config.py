@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 from hydra import compose, initialize_config_dir
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from yaml import YAMLError as GroupError
 
 from recsys.errors import ConfigError, suggest
@@ -196,9 +197,8 @@ class Config:
 def group_file(project: Path, group: str, name: object) -> Path:
     choices = sorted(path.stem for path in (project / "configs" / group).glob("*.yaml"))
     if name not in choices:
-        raise ConfigError(
-            f"{group}{'.name' * (group in GROUPS)}: configs/{group} has no {name!r}. {suggest(name, choices)}"
-        )
+        key = f"{group}.name" if group in GROUPS else group
+        raise ConfigError(f"{key}: configs/{group} has no {name!r}. {suggest(name, choices)}")
     return project / "configs" / group / f"{name}.yaml"
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 else:
     Auto = Union[T, Literal["auto"]]  # noqa: UP007
 
+AUTO: Any = "auto"
 Count = Annotated[int, Field(gt=0, strict=True)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -66,7 +67,7 @@ class Settings(BaseModel):
 
     def fill(self, **defaults: Any) -> Self:
         """A copy in which each of the named fields that is `auto` has the given value."""
-        chosen = {key: value for key, value in defaults.items() if getattr(self, key, 0) == "auto"}
+        chosen = {key: value for key, value in defaults.items() if getattr(self, key, 0) == AUTO}
         return self.model_copy(update=chosen)
 
 

@@ -105,6 +105,7 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """No cell can run as a formula in a spreadsheet."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        for cells in [columns, *([row.get(name) for name in columns] for row in rows)]:
+        lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
+        for cells in lines:
             safe = [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in cells]
             csv.writer(file, lineterminator="\n").writerow(safe)

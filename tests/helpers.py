@@ -123,7 +123,7 @@ def run(folder, *command, fails=False, **environment):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=400,
+        timeout=200,
     )
     assert bool(done.returncode) == fails, done.stdout
     return done.stdout

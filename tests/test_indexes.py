@@ -40,8 +40,8 @@ def test_scores_are_inner_products(built):
 @pytest.mark.parametrize("options", [{"k": 5000}, {"where": {"brand": "brand-3"}, "k": 15}])
 def test_k_items_come_whenever_k_exist(built, options):
     _, index, release = built
-    found = Retriever(release, index).recommend("u0003", **options).items
-    assert len(set(found)) == len(Retriever(release).recommend("u0003", **options).items) >= 15
+    found = Retriever(release, index).recommend("u0007", **options).items
+    assert len(set(found)) == len(Retriever(release).recommend("u0007", **options).items) >= 15
 
 
 def test_it_is_stored_the_same_way_twice_and_reopens(built, tmp_path):

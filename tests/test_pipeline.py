@@ -5,7 +5,7 @@ import shutil
 from importlib import import_module
 
 import pytest
-from helpers import cli, load, random_log, run, started, wait_for, write_rows
+from helpers import ROOT, cli, load, random_log, run, started, wait_for, write_rows
 
 from recsys import Retriever
 from recsys.config import Config, read_yaml
@@ -95,7 +95,7 @@ def test_a_fresh_clone_pulls_and_has_nothing_to_rerun(project, tmp_path):
     assert stages_run(tmp_path / "clone") == set()
     run(tmp_path / "clone", "recsys", "publish")
     ours, theirs = (
-        Retriever.load(path).recommend("u0003") for path in (project, tmp_path / "clone")
+        Retriever.load(path).recommend("u0007") for path in (project, tmp_path / "clone")
     )
     assert ours == theirs
 
@@ -121,15 +121,15 @@ def test_a_refit_changes_what_is_served_and_not_what_is_measured(project):
 
 
 def test_the_documented_extensions_work(project):
-    from helpers import ROOT
-
     blocks = re.findall(
         r"```\w+\n# (\S+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
     )
     for name, content in blocks:
         (project / name).write_text(content)
-    write_values_command = "from recsys.params_file import *; write_values(Path(), {'loss.name': 'squared_hinge', 'model.name': 'latest_item'})"
-    run(project, "python", "-c", write_values_command)
+    params = (project / "params.yaml").read_text().replace("name: softmax", "name: squared_hinge")
+    (project / "params.yaml").write_text(
+        params.replace("model:\n  name: auto", "model:\n  name: latest_item")
+    )
     run(project, "recsys", "stage", "train")
     recipe = load("artifacts/model/training.json")["recipe"]
     assert recipe["loss"]["_target_"] == "custom.SquaredHinge"

@@ -96,6 +96,13 @@ def test_a_faulty_catalogue_names_the_cause(tmp_path, items, message):
         read(tmp_path, items=[["item_id", "price"], *items], item_features={"price": "number"})
 
 
+def test_a_sum_row_is_no_item_and_a_labels_spelling_makes_no_difference(tmp_path):
+    items = [["item_id", "brand"], ["i1", "Acme"], ["i2", "ACME."], ["Total", ""]]
+    found = read(tmp_path, items=items, item_features={"brand": "category"})
+    assert (len(found.dataset.items), found.report["item_table"]["total row"]) == (30, 1)
+    assert found.dataset.items.features.fields[0].vocabulary == ["acme"]
+
+
 def test_an_empty_split_names_the_cause(tmp_path):
     with pytest.raises(DataError, match="train split is empty.*times too alike"):
         read(tmp_path, [LOG[0], *([*row[:2], 5] for row in LOG[1:])])

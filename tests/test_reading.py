@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import unicodedata
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -47,6 +48,8 @@ SAVED_AS = {
     "trailing column": lambda f: text_of(f, [[*row, ""] for row in LOG]).encode(),
     "index column": lambda f: text_of(f, [[n or "", *row] for n, row in enumerate(LOG)]).encode(),
     "repeated header": lambda f: text_of(f, [*LOG[:9], HEADER, *LOG[9:]]).encode(),
+    "decomposed accents": lambda f: unicodedata.normalize("NFD", text_of(f)).encode(),
+    "hard spaces": lambda f: text_of(f).replace(" ", "\xa0").encode(),
     "padded cells": lambda f: text_of(f, [[f" {cell} " for cell in row] for row in LOG]).encode(),
 }
 
@@ -142,6 +145,7 @@ def test_sequence_files_have_an_order_only_if_declared(tmp_path):
         (lambda t: int(t.timestamp()) * 1000, {}),
         (lambda t: int(t.timestamp()) * 10**9, {}),
         (lambda t: f"{t.timestamp():.3f}", {}),
+        (lambda t: t.timestamp() / 86_400 + 25_569, {}),
         (lambda t: t.isoformat(), {}),
         (lambda t: t.astimezone(ZoneInfo("Asia/Kolkata")).isoformat(), {}),
         (lambda t: f"{t.astimezone(ZoneInfo('Asia/Tokyo')):%F %T}", {"time_zone": "Asia/Tokyo"}),

@@ -64,7 +64,7 @@ def test_a_damaged_or_newer_release_is_refused_by_name(project):
     with pytest.raises(StorageError, match="000002 is damaged: item_vectors.npy"):
         Retriever.load()
     cli("rollback")
-    assert current().name == "000001" and Retriever.load().recommend("u0003").items
+    assert current().name == "000001" and Retriever.load().recommend("u0007").items
 
 
 def test_each_file_of_a_folder_is_applied_once(project, capsys):
@@ -106,18 +106,18 @@ def test_a_refused_update_publishes_nothing(project):
 
 
 def test_removals_outlast_rollbacks_and_new_exports(project):
-    new_day(project / "day.csv", extra=[("u0003", "i0007")])
+    new_day(project / "day.csv", extra=[("u0007", "i0007")])
     cli("update", "incremental", "day.csv")
     item = Retriever.load().recommend("u0010").items[0]
-    cli("remove", "--items", item, "--users", "u0003")
+    cli("remove", "--items", item, "--users", "u0007")
     for command in (["releases"], ["rollback", 1], ["stage", "index"], ["publish"]):
         cli(*command)
         write_values(project, {"index.name": "hnsw"})
         assert item not in Retriever.load().recommend("u0010", k=2000).items
-        assert Retriever.load().recommend("u0003").source == "popular"
+        assert Retriever.load().recommend("u0007").source == "popular"
     cli("prune", "--keep", 1)
     files = [path for path in (project / "releases").rglob("*") if path.is_file()]
-    assert len(files) > 10 and not any(b"u0003" in file.read_bytes() for file in files)
+    assert len(files) > 10 and not any(b"u0007" in file.read_bytes() for file in files)
 
 
 def test_items_are_added_from_a_file(project):
@@ -145,7 +145,7 @@ main(sys.argv[2:])
 
 
 def test_a_kill_before_any_rename_leaves_the_last_release_and_loses_no_file(project):
-    before, answer = events(), Retriever.load().recommend("u0003")
+    before, answer = events(), Retriever.load().recommend("u0007")
     new_day(project / "day.csv")
     # The manifest, the folder and the pointer are each put in place by one rename.
     for renames in range(3):
@@ -160,7 +160,7 @@ def test_a_kill_before_any_rename_leaves_the_last_release_and_loses_no_file(proj
             "day.csv",
             fails=True,
         )
-        assert (events(), Retriever.load().recommend("u0003")) == (before, answer)
+        assert (events(), Retriever.load().recommend("u0007")) == (before, answer)
     for _ in range(2):
         cli("update", "incremental", "day.csv")
         assert events() == before + 180

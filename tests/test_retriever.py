@@ -16,7 +16,7 @@ from recsys.retrieval.retriever import Retriever
 from recsys.training import batches
 from recsys.training.scoring import score_batch
 
-USER = "u0003"
+USER = "u0007"
 
 
 @pytest.fixture(scope="module")

@@ -57,11 +57,11 @@ def client(finished_project):
     ],
 )
 def test_the_three_interfaces_agree(client, finished_project, flags, body):
-    served = client.post("/recommend", json=body | {"user_id": "u0003", "k": 20}).json()["items"]
+    served = client.post("/recommend", json=body | {"user_id": "u0007", "k": 20}).json()["items"]
     rows = table(
-        cli("recommend", "--user", "u0003", "--k", 20, "--release", finished_project, *flags)
+        cli("recommend", "--user", "u0007", "--k", 20, "--release", finished_project, *flags)
     )
-    called = Retriever.load(finished_project).recommend("u0003", k=20, **body).items
+    called = Retriever.load(finished_project).recommend("u0007", k=20, **body).items
     assert served and served == [row["item_id"] for row in rows] == called
 
 
@@ -103,9 +103,9 @@ def test_a_bad_request_does_not_fail_those_beside_it(client):
 
 
 def test_a_swap_under_load_fails_nothing_and_mixes_nothing(project):
-    new_day(project / "day.csv", extra=[("u0003", "i0007")])
+    new_day(project / "day.csv", extra=[("u0007", "i0007")])
     cli("update", "full", "day.csv")
-    expected = {n: Retriever.load(f"releases/{n}").recommend("u0003") for n in ("000001", "000002")}
+    expected = {n: Retriever.load(f"releases/{n}").recommend("u0007") for n in ("000001", "000002")}
     assert expected["000001"].items != expected["000002"].items
     done = Event()
 
@@ -113,7 +113,7 @@ def test_a_swap_under_load_fails_nothing_and_mixes_nothing(project):
         replies = []
         while not done.is_set() and len(replies) < 20_000:
             replies.append(
-                client.post("/recommend", json={"user_id": "u0003"}).raise_for_status().json()
+                client.post("/recommend", json={"user_id": "u0007"}).raise_for_status().json()
             )
         return replies
 

@@ -94,7 +94,8 @@ def test_several_objectives_give_a_front(small):
 
 def test_a_failed_trial_is_survived_and_swept_data_is_prepared_again(small):
     space(
-        "params: {data.min_item_events: {choices: [1, 14, 999]}}\nstarts: [{data.min_item_events: 14}]"
+        "params: {data.min_item_events: {choices: [1, 14, 999]}}\n"
+        "starts: [{data.min_item_events: 14}]"
     )
     cli("sweep", "mine", "--trials", 9, "--no-pruning")
     outcomes = {
@@ -223,3 +224,10 @@ def test_an_ablation_pairs_its_runs_and_reuses_them(small, capsys):
     assert "<svg" in Path("reports/ablations/mine/ndcg_at_10.svg").read_text()
     cli("ablate", "mine", "--seeds", 3)
     assert capsys.readouterr().err.count(": training") == 2
+
+
+def test_whole_bounds_give_whole_numbers_only_where_the_key_needs_them(small):
+    space("params: {train.resample: {low: 0, high: 1}, train.epochs: {low: 1, high: 2}}")
+    cli("sweep", "mine", "--trials", 2)
+    sampled = trials("mine")[1]
+    assert 0 < float(sampled["train.resample"]) < 1 and sampled["train.epochs"] in "12"

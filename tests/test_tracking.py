@@ -66,7 +66,7 @@ def test_offline_runs_sync_later_and_feed_every_panel(finished_project, project,
 def test_users_are_shared_only_on_request(project, server):
     write_values(project, {"tracking.share_users": True})
     run(project, "recsys", "stage", "publish", **server.login)
-    assert b'"u0003"' in b"".join(server.received)
+    assert b'"u0007"' in b"".join(server.received)
 
 
 def test_the_dashboard_is_created_and_then_updated(project, server):

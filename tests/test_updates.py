@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -29,7 +31,7 @@ def weights(version):
 
 def test_an_incremental_update_moves_only_the_rows_in_its_file(start, tmp_path):
     (old, recipe), path = start, tmp_path / "day.csv"
-    rows = new_day(path, extra=[("newcomer", "novelty"), ("u0003", "novelty")])
+    rows = new_day(path, extra=[("newcomer", "novelty"), ("u0007", "novelty")])
     new = update_incremental(old, tables(old, path), recipe, CONFIG.update).version
     known, was = new.release.knowledge, old.release.knowledge
     assert known.items.ids == [*was.items.ids, "novelty"]
@@ -39,7 +41,9 @@ def test_an_incremental_update_moves_only_the_rows_in_its_file(start, tmp_path):
         known.items.find(row[1] for row in rows),
         known.users.find(row[0] for row in rows),
     )
-    allowed = dict.fromkeys([ITEM_IDS, "items.popularity.weight"], set(known.items.id_rows[items]))
+    allowed = {
+        name: set(known.items.id_rows[items]) for name in (ITEM_IDS, "items.popularity.weight")
+    }
     allowed["users.profile.ids.weight"] = set(known.users.id_rows[users])
     for name, before in weights(old).items():
         differs = (weights(new)[name][: len(before)] != before).reshape(len(before), -1).any(1)
@@ -55,7 +59,7 @@ def test_an_incremental_update_moves_only_the_rows_in_its_file(start, tmp_path):
     save_patch(old.release, new.release, tmp_path)
     loaded = apply_patch(old.release, tmp_path)
     assert (tmp_path / ROWS).stat().st_size < old.release.item_vectors.nbytes / 2
-    for user in ("newcomer", "u0003", "u0010"):
+    for user in ("newcomer", "u0007", "u0010"):
         assert Retriever(loaded).recommend(user) == Retriever(new.release).recommend(user)
 
 
@@ -71,7 +75,7 @@ def test_a_stream_is_taken_in_time_order(start, tmp_path, monkeypatch):
     new_day(tmp_path / "day.csv", users=150)
     update_incremental(old, tables(old, tmp_path / "day.csv"), recipe, CONFIG.update)
     assert len(steps) == 4 and sum(map(len, steps)) > 440
-    assert all(a.max() <= b.min() for a, b in zip(steps, steps[1:], strict=False))
+    assert all(a.max() <= b.min() for a, b in pairwise(steps))
 
 
 def test_a_full_update_starts_from_the_last_full_model(start, tmp_path):
@@ -93,7 +97,7 @@ def test_a_full_update_starts_from_the_last_full_model(start, tmp_path):
 
 def test_a_full_update_grows_a_vocabulary_and_keeps_its_rows(start, tmp_path):
     (old, recipe), path = start, tmp_path / "day.csv"
-    new_day(path, extra=[("u0003", "new0")])
+    new_day(path, extra=[("u0007", "new0")])
     header = ["item_id", "title", "category", "brand", "styles", "price", "listed", "picture"]
     rows = [
         [f"new{n}", "Eco drone", "drones", "brand-1", "eco", 9, "2025-03-05", ""] for n in range(2)

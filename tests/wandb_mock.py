@@ -62,9 +62,12 @@ class Server(ThreadingHTTPServer):
                 return {"createArtifactManifest": {"artifactManifest": manifest}}
             case "CreateArtifactFiles":
                 nodes = [
-                    {"node": upload | {"artifact": {"id": "a"}}} for _ in given["artifactFiles"]
+                    {"node": upload | {"artifact": {"id": "a"}}}
+                    for _ in given["input"]["artifactFiles"]
                 ]
                 return {"createArtifactFiles": {"files": {"edges": nodes}}}
+            case "ArtifactType":
+                return {"project": {"artifact": None}}
             case "View":
                 return {
                     "project": {"allViews": {"edges": [{"node": v} for v in self.views.values()]}}

@@ -18,7 +18,7 @@ from recsys.retrieval.release import Release
 folder = Path(os.environ["RELEASE"])
 release = Release.load(folder)
 known, vectors = release.knowledge, torch.from_numpy(release.item_vectors)
-index = faiss.read_index(os.environ["INDEX"])
+index = faiss.read_index(str(folder / "index.faiss"))
 index.hnsw.efSearch = int(os.environ["EF_SEARCH"])
 rows = {user: row for row, user in enumerate(known.users.ids)}
 app = FastAPI()

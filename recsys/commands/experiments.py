@@ -28,7 +28,7 @@ def sweep(
     from recsys.params_file import write_values
 
     config, datasets = Config.load(), Datasets()
-    space = Space.load(config.project, name)
+    space = Space.load(config.project, name).suited_to(config)
     if not re.fullmatch(r"\w[\w.-]*", study := study or name):
         raise ConfigError("A study's name may hold letters, digits, dots, dashes and underscores.")
     # `--apply` or `--seeds` with no budget acts on the trials that there are.
@@ -59,7 +59,8 @@ def ablate(name: str, seeds: int | None, assignments: list[str]) -> None:
     ablation = ablation.model_copy(update={"base": base, "seeds": seeds or ablation.seeds})
     with quiet("recsys.training"):
         rows = ablate(config, ablation, name)
-    line = "{variant:<20}{metric:<11}{base:.4f} to {value:.4f}  {change:+.4f} [{low:+.4f}, {high:+.4f}]  {effect}"
+    line = "{variant:<20}{metric:<11}{base:.4f} to {value:.4f}  "
+    line += "{change:+.4f} [{low:+.4f}, {high:+.4f}]  {effect}"
     print(*(line.format(**row) for row in rows if row["slice"] == "overall"), sep="\n")
     print(
         f"Wrote {write_ablation(config, ablation, name, rows)}/: table.csv, plots and report.html"

@@ -17,6 +17,8 @@ from recsys.data.values import Values, label_sql
 from recsys.errors import DataError
 
 logger = logging.getLogger(__name__)
+TOTALS = ("total", "totals", "grand total", "合计", "总计")
+"""A last row with such an id is a spreadsheet's sum, and no item."""
 
 
 @dataclass
@@ -83,11 +85,16 @@ def read_attributes(
     key = table.id_column or key
     columns = [key, *feature_columns(specs), *filter(None, [title, listed])]
     text = load_tables(db, "attributes", [table], root, columns)
+    last_row = "rowid = (SELECT max(rowid) FROM attributes)"
+    totals = db.value(
+        f"DELETE FROM attributes WHERE {last_row} AND lower({text.cell(key)}) IN {TOTALS}"
+    )
     values = Values(text, config, used=f"{text.cell(key)} IS NOT NULL")
     if table.format in ("sequences", "counted_lists"):
         db.run(
-            "CREATE OR REPLACE TABLE attributes AS SELECT min(source) AS source, min(record) AS "
-            "record, v0, to_json(list(v1 ORDER BY rowid))::VARCHAR AS v1 FROM attributes GROUP BY v0"
+            "CREATE OR REPLACE TABLE attributes AS SELECT min(source) AS source, "
+            "min(record) AS record, v0, to_json(list(v1 ORDER BY rowid))::VARCHAR AS v1 "
+            "FROM attributes GROUP BY v0"
         )
     id_sql = values.id(key)
     selected = [feature_sql(values, name, spec) for name, spec in specs.items()]
@@ -108,6 +115,7 @@ def read_attributes(
     if with_id > len(ids):
         logger.warning("%s: %d duplicate rows were read once.", table.path, with_id - len(ids))
     report = {"rows_read": rows, "missing id": rows - with_id, "duplicate": with_id - len(ids)}
+    report |= {"rows_read": rows + totals, "total row": totals} if totals else {}
     pairs = zip(specs.items(), cells, strict=True)
     features = {name: finish_feature(spec, column) for (name, spec), column in pairs}
     return Attributes(ids, features, titles, dates, report)
@@ -121,7 +129,7 @@ def align(column: list[Any], rows: np.ndarray) -> list[Any]:
 def fit_features(
     specs: Mapping[str, Feature], columns: dict[str, list[Any]], trained: np.ndarray, min_count: int
 ) -> Features:
-    """Fit on the rows at which the [n] mask `trained` holds, and encode all n."""
+    """Fit on the rows that the [n] mask `trained` picks, and encode all n."""
     fields = []
     for name, spec in specs.items():
         kind = "vector" if spec.encoder else spec.kind

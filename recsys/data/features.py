@@ -26,6 +26,10 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _WORDS = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def words(text: str) -> list[str]:
     """Lower-case words. Chinese and Japanese give single characters and adjacent pairs.
 
@@ -33,7 +37,7 @@ def words(text: str) -> list[str]:
     ['red', '保', '温', '杯', '保温', '温杯']
     """
     found: list[str] = []
-    for run, word in _WORDS.findall(unicodedata.normalize("NFKC", text).casefold()):
+    for run, word in _WORDS.findall(_folded(text)):
         found += [word] if word else [*run, *(run[i : i + 2] for i in range(len(run) - 1))]
     return found
 
@@ -75,7 +79,9 @@ class Field(BaseModel):
         seen = Field.fit(self.name, self.kind, values, min_count).vocabulary
         new = [token for token in seen if token not in self._rows]
         rarity = self.rarity + [max(self.rarity)] * len(new) if self.rarity else []
-        return Field(**self.model_dump() | {"vocabulary": self.vocabulary + new, "rarity": rarity})
+        return Field.model_validate(
+            self.model_dump() | {"vocabulary": self.vocabulary + new, "rarity": rarity}
+        )
 
     @property
     def size(self) -> int:
@@ -104,9 +110,11 @@ class Field(BaseModel):
         return {above: 1 - share, above + 1: share}
 
     def _tokens(self, value: Any) -> list[str]:
-        if self.kind == "category":
-            return [value]
-        tokens = words(value) if self.kind == "text" else value
+        if self.kind == "text":
+            tokens = words(value)
+        else:
+            labels = [value] if self.kind == "category" else value
+            tokens = [_folded(label).rstrip(".") for label in labels]
         return list(dict.fromkeys(tokens))[:MAX_TOKENS_PER_VALUE]
 
     @cached_property

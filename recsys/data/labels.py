@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 
 MAX_ID_LENGTH = 512
 WHOLE_NUMBER = r"(-?\d+)(?:\.0+|,0)"
@@ -15,6 +16,8 @@ def clean_label(text: str) -> str:
     >>> [clean_label(text) for text in (" 17850.0", "007", "1.50")]
     ['17850', '007', '1.50']
     """
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
     text = text.strip()
     number = text.endswith("0") and re.fullmatch(WHOLE_NUMBER, text)
     return number[1] if number else text

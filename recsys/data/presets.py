@@ -24,13 +24,13 @@ def locate(config: DataConfig, project: Path) -> Path:
         return folder
     if config.folder is None:
         return project
-    if folder := shelved(config, project):
-        logger.info("Reading %s", folder)
-        return folder
+    if found := shelved(config, project):
+        logger.info("Reading %s", found)
+        return found
     if config.download is None:
         files = ", ".join(table.path for table in config.tables)
         raise DataError(
-            f"The data set '{config.folder}' was not found, and its publisher offers no such files. "
+            f"The data set '{config.folder}' was not found, and has no official download. "
             f"Set RECSYS_DATA_DIR to a folder whose '{config.folder}' holds {files}."
         )
     return download(config.download, _downloads() / config.folder)

@@ -13,7 +13,7 @@ from recsys.data.formats import Source, column_key, open_source
 from recsys.data.sql import Database
 from recsys.errors import DataError, suggest
 
-PADDING = "' \t\r\n\u00a0\u3000\ufeff'"
+PADDING = "' \t\r\n\u3000\ufeff'"
 
 
 @dataclass
@@ -83,8 +83,8 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def _append(loaded: TextTable, source: Source, limit: int | None) -> None:
-    cells = [_trimmed(_find(source, column)) for column in loaded.columns]
-    any_cell = " OR ".join(f"{_trimmed(cell)} IS NOT NULL" for _, cell in source.cells)
+    cells = [_cleaned(_find(source, column)) for column in loaded.columns]
+    any_cell = " OR ".join(f"{_cleaned(cell)} IS NOT NULL" for _, cell in source.cells)
     loaded.db.run(
         f"INSERT INTO {loaded.name} SELECT {len(loaded.sources)}, record, "
         f"{source.overflow} IS NOT NULL, {', '.join(cells)} FROM {source.relation} "
@@ -107,10 +107,12 @@ def _find(source: Source, column: str) -> str:
     return alike[0]
 
 
-def _trimmed(cell: str) -> str:
-    # Trimming is slow, and few cells need it.
+def _cleaned(cell: str) -> str:
+    """Also undoes differences that no one can see: hard spaces, and how an accent is encoded."""
+    # This is slow, and few cells need it.
     needed = f"least(unicode({cell}), unicode({cell}[-1])) < 33 OR strlen({cell}) > length({cell})"
-    return f"CASE WHEN {needed} THEN nullif(trim({cell}, {PADDING}), '') ELSE {cell} END"
+    clean = f"trim(replace(nfc_normalize({cell}), chr(160), ' '), {PADDING} || chr(0))"
+    return f"CASE WHEN {needed} THEN nullif({clean}, '') ELSE {cell} END"
 
 
 def _place(source: Source, record: int) -> str:

@@ -12,9 +12,12 @@ from google_crc32c import value as crc32c
 # A protobuf map is a repeated key and value on the wire, which is all that a reader needs.
 _SCHEMA = """
 name: "example.proto"
-message_type { name: "Bytes" field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_BYTES } }
-message_type { name: "Floats" field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_FLOAT } }
-message_type { name: "Ints" field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_INT64 } }
+message_type { name: "Bytes"
+  field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_BYTES } }
+message_type { name: "Floats"
+  field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_FLOAT } }
+message_type { name: "Ints"
+  field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_INT64 } }
 message_type { name: "Feature"
   field { name: "bytes" number: 1 type_name: "Bytes" }
   field { name: "floats" number: 2 type_name: "Floats" }
@@ -22,7 +25,8 @@ message_type { name: "Feature"
 message_type { name: "Entry"
   field { name: "key" number: 1 type: TYPE_STRING }
   field { name: "feature" number: 2 type_name: "Feature" } }
-message_type { name: "Features" field { name: "entries" number: 1 label: LABEL_REPEATED type_name: "Entry" } }
+message_type { name: "Features"
+  field { name: "entries" number: 1 label: LABEL_REPEATED type_name: "Entry" } }
 message_type { name: "Example" field { name: "features" number: 1 type_name: "Features" } }
 """
 

@@ -8,6 +8,7 @@ from recsys.data.sql import literal
 if TYPE_CHECKING:
     from recsys.data.values import Values
 
+DAY, UNIX_DAY = 86_400 * 10**9, 25_569
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %I %p"]
 _NAMED_MONTHS = ["%d %b %y", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%a %d %b %Y"]
 _YEAR_FIRST = ["%Y %m %d", "%Y%m%d"]
@@ -35,6 +36,8 @@ class Spelling:
         )
         if compact or (numeric or 0) < 0.5:
             return None
+        if self._is_day_serial():
+            return DAY
         # Every unit reads 1973 to 2262 as a number in a range of its own.
         unit = 10 ** (9 - 3 * sum(typical >= bound for bound in (1e11, 1e14, 1e17)))
         if typical >= 1e11:
@@ -73,6 +76,16 @@ class Spelling:
         zone = f"CASE WHEN regexp_matches({cell}, '{_ZONE}') THEN {offset} ELSE '' END"
         return f"coalesce({iso}, TRY_CAST({local}::VARCHAR || {zone} AS TIMESTAMPTZ))"
 
+    def _is_day_serial(self) -> bool:
+        """Whether these are a spreadsheet's days since 1899, from 1970 to 2064."""
+        number = f"TRY_CAST(replace({self.cell}, ',', '.') AS DOUBLE)"
+        if self.values.any(f"{number} NOT BETWEEN {UNIX_DAY} AND 60000"):
+            return False
+        may_be_a_counter = self.column == self.values.config.time_column
+        if may_be_a_counter and "date" not in self.column.lower():
+            return self.values.any(f"{number} % 1 > 0")
+        return True
+
     def _day_first(self) -> bool:
         if self.values.config.day_first is not None:
             return self.values.config.day_first
@@ -92,9 +105,12 @@ class Spelling:
 
 
 def time_sql(spelling: Spelling) -> str:
-    """BIGINT nanoseconds. No float is involved, so no digit is lost."""
+    """BIGINT nanoseconds. A Unix time passes through no float, so it loses no digit."""
     cell = spelling.cell
-    if unit := spelling.unit():
+    unit = spelling.unit()
+    if unit == DAY:
+        return f"TRY({_serial_seconds(cell)} * 1000)::BIGINT * 1000000"
+    if unit:
         return (
             f"TRY(CASE WHEN contains({cell}, '.') OR contains({cell}, ',') "
             f"THEN (replace({cell}, ',', '.')::DECIMAL(28, 9) * {unit})::BIGINT "
@@ -106,6 +122,13 @@ def time_sql(spelling: Spelling) -> str:
 
 
 def seconds_sql(spelling: Spelling) -> str:
-    if unit := spelling.unit():
+    unit = spelling.unit()
+    if unit == DAY:
+        return _serial_seconds(spelling.cell)
+    if unit:
         return f"(TRY_CAST(replace({spelling.cell}, ',', '.') AS DOUBLE) * {unit / 1e9})"
     return f"epoch({spelling.written()})"
+
+
+def _serial_seconds(cell: str) -> str:
+    return f"round((TRY_CAST(replace({cell}, ',', '.') AS DOUBLE) - {UNIX_DAY}) * 86400, 3)"

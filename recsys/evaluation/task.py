@@ -1,4 +1,4 @@
-"""What is asked of a recommender: one query a user, whose targets are the user's events in a part."""
+"""What a recommender is asked: one query a user, whose targets are their events in a part."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -90,7 +90,7 @@ def save_dashboard(config: Config) -> str:
         raise RecsysError("W&B does not answer. Try again later.")
     try:
         api = wandb.Api()
-        entity = config.tracking.entity or api.default_entity
+        entity = str(config.tracking.entity or api.default_entity)
         api.create_project(project, entity)
         workspace = workspaces.Workspace(entity=entity, project=project, name=VIEW)
         # A fixed name lets any machine find the same workspace again.

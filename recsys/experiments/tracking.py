@@ -37,20 +37,31 @@ class TrackingConfig(Settings):
     """The longest wait for W&B at the start or the end of a run. `wandb sync` sends the rest."""
 
 
+@contextmanager
+def _never_failing() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        logger.warning("Something could not be logged to W&B (%s).", type(error).__name__)
+
+
 class Tracker:
     """One W&B run. With tracking disabled, it does nothing."""
 
     def __init__(self, run: Any = None) -> None:
         self._run = run
 
+    @_never_failing()
     def log(self, values: Mapping[str, Any]) -> None:
         if self._run:
             self._run.log(flatten(values, "/"))
 
+    @_never_failing()
     def configure(self, values: Mapping[str, Any]) -> None:
         if self._run:
             self._run.config.update(dict(values), allow_val_change=True)
 
+    @_never_failing()
     def table(self, key: str, rows: Sequence[Mapping[str, Any]]) -> None:
         if self._run and rows:
             import wandb
@@ -59,6 +70,7 @@ class Tracker:
             cells = [[row.get(name) for name in columns] for row in rows]
             self._run.log({key: wandb.Table(columns, cells)})
 
+    @_never_failing()
     def artifact(self, name: str, files: Sequence[Path], metadata: Mapping[str, Any]) -> None:
         """The files are not copied, so they must never change."""
         if self._run:
@@ -115,7 +127,7 @@ def git_commit(project: Path) -> str | None:
 
 
 def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}{separator}{k}": v for k, v in flatten(value, separator).items()}

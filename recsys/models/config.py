@@ -8,29 +8,29 @@ from pydantic import Field, model_validator
 from recsys.data.dataset import Traits
 from recsys.errors import ConfigError
 from recsys.models.history import CausalAttention, HistoryEncoder, MeanPooling
-from recsys.settings import Auto, Count, Settings, Share
+from recsys.settings import AUTO, Auto, Count, Settings, Share
 
 
 class ModelConfig(Settings):
-    dimension: Auto[Count] = "auto"
+    dimension: Auto[Count] = AUTO
     """The length of user and item vectors."""
     hidden: int = Field(default=128, ge=0)
     """The width of the network over a tower's concatenated fields. 0 only sums them."""
-    max_length: Auto[Count] = "auto"
+    max_length: Auto[Count] = AUTO
     """How many of a user's latest events the history encoder sees."""
-    dropout: Auto[Share] = "auto"
+    dropout: Auto[Share] = AUTO
     """On history tokens, and inside the history encoder."""
-    id_dropout: Auto[Share] = "auto"
+    id_dropout: Auto[Share] = AUTO
     """How often training hides an id, which teaches the towers about new items and users."""
-    user_id: Auto[bool] = "auto"
+    user_id: Auto[bool] = AUTO
     """Whether each user has an embedding. `auto`: only with no history encoder."""
-    time_gaps: Auto[bool] = "auto"
+    time_gaps: Auto[bool] = AUTO
     """Whether the history encoder sees the time between events."""
-    popularity: Auto[bool] = "auto"
+    popularity: Auto[bool] = AUTO
     """Whether each item adds a learned number to its scores."""
-    trend: Auto[bool] = "auto"
+    trend: Auto[bool] = AUTO
     """Whether an item's recent popularity adds to its scores. Needs the `time` split."""
-    repeat_boost: Auto[bool] = "auto"
+    repeat_boost: Auto[bool] = AUTO
     """Whether how often and how lately the user had an item adds to its score."""
 
     @abstractmethod
@@ -57,7 +57,7 @@ class Pooling(ModelConfig):
 
 
 class Attention(ModelConfig):
-    blocks: Auto[Count] = "auto"
+    blocks: Auto[Count] = AUTO
     """The depth of the encoder."""
     heads: Count = 2
     """Attention heads in a block."""
@@ -66,7 +66,7 @@ class Attention(ModelConfig):
 
     @model_validator(mode="after")
     def _heads_divide_the_dimension(self) -> Self:
-        if (64 if self.dimension == "auto" else self.dimension) % self.heads:
+        if (64 if self.dimension == AUTO else self.dimension) % self.heads:
             raise ValueError(f"model.dimension must be a multiple of model.heads ({self.heads}).")
         return self
 

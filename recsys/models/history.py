@@ -1,6 +1,8 @@
 """History encoders. Each gives, in one pass, the user's state after every event."""
 
 import math
+from collections.abc import Iterable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -51,9 +53,9 @@ class CausalAttention(HistoryEncoder):
     def forward(self, tokens: Tensor, places: Tensor, wanted: Tensor) -> Tensor:
         bias = self._bias(places)
         states = tokens.flatten(0, 1)
-        for block in self.blocks[:-1]:
+        *earlier, last = cast(Iterable[Block], self.blocks)
+        for block in earlier:
             states = block.transform(block.attend(states, bias))
-        last = self.blocks[-1]
         states = last.transform(last.attend(states, bias).index_select(0, wanted))
         return self.norm(states) + self.mean(tokens, places, wanted)
 

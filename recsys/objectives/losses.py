@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import relu, softplus
 
-from recsys.settings import Auto, Count, NonNegative, Positive, Settings
+from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Loss(Settings):
 
 
 class Softmax(Loss):
-    temperature: Auto[Positive] = "auto"
+    temperature: Auto[Positive] = AUTO
     """Divides the cosines. Lower values attend more to the hardest negatives."""
     log_q: bool = True
     """Whether to correct for how negatives were sampled, which restores the full softmax."""
@@ -135,6 +135,6 @@ class _CrossEntropy(torch.autograd.Function):
         return -own.clamp(min=1e-37).log()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         own, shares = ctx.saved_tensors
         return gradient * (own - 1), shares * gradient[:, None].to(shares.dtype)

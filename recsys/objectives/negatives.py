@@ -7,11 +7,11 @@ from typing import Protocol, Self
 import numpy as np
 from pydantic import model_validator
 
-from recsys.settings import Auto, Count, NonNegative, Settings
+from recsys.settings import AUTO, Auto, Count, NonNegative, Settings
 
 
 class NegativesConfig(Settings):
-    count: Auto[Count] = "auto"
+    count: Auto[Count] = AUTO
     """Draws a step, shared by all its positives."""
     uniform: NonNegative = 0.5
     """The weight of draws from all trained items alike. Weights are scaled to add up to one."""

@@ -11,7 +11,7 @@ from pydantic import Field
 from recsys.data.dataset import Histories
 from recsys.retrieval.exact import Ranking, rank_all
 from recsys.retrieval.patches import changed_rows
-from recsys.settings import Auto, Count, Settings
+from recsys.settings import AUTO, Auto, Count, Settings
 from recsys.storage import read_json, write_json
 
 EXACT_UP_TO = 50_000
@@ -65,7 +65,7 @@ class IndexConfig(Settings):
     """The share of the exact top k that the index must find, on validation queries."""
     k: Count = 100
     """The depth at which that overlap is measured."""
-    effort: Auto[Count] = "auto"
+    effort: Auto[Count] = AUTO
     """Candidates or clusters that a search visits. `auto`: the fewest that reach the overlap."""
 
     efforts: ClassVar[tuple[int, ...]] = (1,)
@@ -117,13 +117,13 @@ class Hnsw(Faiss):
 
 
 class Ivf(Faiss):
-    clusters: Auto[Count] = "auto"
+    clusters: Auto[Count] = AUTO
     """`auto`: twice the square root of the number of items."""
 
     efforts = _ladder(1, 2048)
 
     def suited_to(self, items: int) -> IndexConfig:
-        clusters = round(2 * items**0.5) if self.clusters == "auto" else self.clusters
+        clusters = round(2 * items**0.5) if self.clusters == AUTO else self.clusters
         return self.model_copy(update={"clusters": min(clusters, max(1, items // 39))})
 
     def factory(self, items: int, width: int) -> str:

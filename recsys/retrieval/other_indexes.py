@@ -61,7 +61,7 @@ class HnswlibIndex(Index):
 
 class Milvus(IndexConfig):
     uri: str | None = Field(default=None, pattern=r"^https?://[^@]+$")
-    """A cluster's address. Credentials go in `MILVUS_TOKEN`. With none, Milvus Lite runs locally."""
+    """A cluster's address. Its token goes in `MILVUS_TOKEN`. By default Milvus Lite runs."""
 
     efforts = Hnsw.efforts
 

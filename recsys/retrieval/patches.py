@@ -82,7 +82,7 @@ def apply_patch(base: Release, folder: Path) -> Release:
 
 def save_rows(old: Arrays, new: Arrays, path: Path) -> None:
     """Store the rows of `new` that `old` lacks, or has otherwise."""
-    stored = {}
+    stored: Arrays = {}
     for name, array in new.items():
         rows = changed_rows(
             np.atleast_1d(old.get(name, array[:0] if array.ndim else [])), np.atleast_1d(array)

@@ -11,6 +11,7 @@ from recsys.retrieval.exact import Ranking
 from recsys.retrieval.indexes import Index, IndexConfig
 from recsys.retrieval.release import Release
 from recsys.retrieval.retriever import Retriever
+from recsys.settings import AUTO
 
 logger = logging.getLogger(__name__)
 TUNING_QUERIES = 1000
@@ -33,12 +34,12 @@ def overlaps(found: Ranking, exact: Ranking) -> np.ndarray:
 
 
 def tune(config: IndexConfig, index: Index, release: Release, queries: Queries) -> list[Trial]:
-    """Leave `index.effort` at the first that reaches the overlap with two standard errors to spare."""
+    """Leave `index.effort` at the first that beats the overlap by two standard errors."""
     exact, indexed = Retriever(release), Retriever(release, index)
     users, k = exact.embed(queries), min(config.k, len(release.item_vectors))
     expected = exact.rank(queries, k, users=users)
     trials = []
-    for index.effort in config.efforts if config.effort == "auto" else [config.effort]:
+    for index.effort in config.efforts if config.effort == AUTO else [config.effort]:
         start = time.perf_counter()
         found = indexed.rank(queries, k, users=users)
         milliseconds = (time.perf_counter() - start) / len(queries) * 1000

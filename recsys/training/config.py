@@ -9,19 +9,19 @@ from recsys.evaluation.metrics import RankingMetric
 from recsys.models.config import ModelConfig
 from recsys.objectives.losses import Loss
 from recsys.objectives.negatives import NegativesConfig
-from recsys.settings import Auto, Count, NonNegative, Positive, Settings
+from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class TrainConfig(Settings):
-    epochs: Auto[Count] = "auto"
+    epochs: Auto[Count] = AUTO
     """Passes over the training events. The learning rate falls to zero over them."""
-    batch_size: Auto[Count] = "auto"
+    batch_size: Auto[Count] = AUTO
     """About how many positives a step has."""
-    learning_rate: Auto[Positive] = "auto"
+    learning_rate: Auto[Positive] = AUTO
     """AdamW's peak rate."""
-    weight_decay: Auto[NonNegative] = "auto"
+    weight_decay: Auto[NonNegative] = AUTO
     """AdamW's decay of embeddings and matrices."""
     resample: Fraction = 0.0
     """Repeats or drops positives at a rate of (the item's events) ^ -resample."""

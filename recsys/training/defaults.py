@@ -13,7 +13,7 @@ from recsys.training.config import Recipe
 def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
     traits = dataset.traits
     lengths = dataset.bounds[:, Part.VALIDATION] - dataset.bounds[:, Part.TRAIN]
-    events, items = int(lengths.sum()), np.count_nonzero(dataset.train_counts)
+    events, items = int(lengths.sum()), int(np.count_nonzero(dataset.train_counts))
     # 0 where items have few events each and the model overfits, 1 where they have many.
     density = float(np.clip(np.log(events / items / 12) / np.log(20), 0, 1))
     longest = np.quantile(lengths[lengths > 0], 0.99)

@@ -51,13 +51,13 @@ def fit(
         )
     module = RetrievalModule(model.to(device_of(recipe.train)), recipe)
     has_validation = (dataset.bounds[:, Part.TEST] > dataset.bounds[:, Part.VALIDATION]).any()
-    validator = Validator(dataset, recipe.train) if has_validation else lambda _: {}
+    validator = Validator(dataset, recipe.train) if has_validation else None
     supervisor = Supervisor(module, validator, checkpoint, on_epoch)
     return run(module, Batches(dataset, recipe, trends), supervisor)
 
 
 def refit(dataset: Dataset, earlier: Path, checkpoint: Path | None = None) -> Trained:
-    """Train afresh with the recipe of the model in `earlier`, for as many epochs as served it best."""
+    """Train afresh with the recipe of the model in `earlier`, up to its best epoch."""
     recipe = stored_recipe(earlier)
     train = recipe.train.model_copy(update={"epochs": read_json(earlier / RECIPE)["best_epoch"]})
     return fit(dataset, replace(recipe, train=train), checkpoint)

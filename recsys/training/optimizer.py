@@ -36,7 +36,7 @@ class RowAdamW(torch.optim.Optimizer):
             for key, tensor in self.state[parameter].items()
         }
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:

@@ -28,7 +28,7 @@ class Supervisor(pl.Callback):
     def __init__(
         self,
         module: RetrievalModule,
-        validate: Callable[[TwoTower], Row],
+        validate: Callable[[TwoTower], Row] | None,
         checkpoint: Path | None,
         on_epoch: Callable[[Row], None] | None,
     ) -> None:
@@ -69,7 +69,7 @@ class Supervisor(pl.Callback):
             "epoch": step.following.epoch,
             "loss": sum(progress.losses) / len(progress.losses),
             "learning_rate": step.learning_rate,
-            **self._validate(model.eval()),
+            **(self._validate(model.eval()) if self._validate else {}),
         }
         model.train()
         progress.losses = []

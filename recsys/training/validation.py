@@ -1,5 +1,6 @@
 """Scoring a model between epochs, through the same Retriever that serves it."""
 
+import torch
 from torch import Tensor
 
 from recsys.data.dataset import Dataset, Part
@@ -26,8 +27,8 @@ class Validator:
     def __call__(self, model: TwoTower) -> dict[str, float]:
         retriever = Retriever(Release.build(model, self._knowledge))
         users = retriever.embed(self._queries)
-        trained = retriever.item_vectors[self._knowledge.items.id_rows > 0]
-        informed = users[self._queries.histories.lengths > 0]
+        trained = retriever.item_vectors[torch.from_numpy(self._knowledge.items.id_rows > 0)]
+        informed = users[torch.from_numpy(self._queries.histories.lengths > 0)]
         sides = {"item_spread": trained, "user_spread": informed}
         spreads = {key: spread(rows) for key, rows in sides.items() if len(rows) >= MIN_VECTORS}
         ranking = retriever.rank(self._queries, self._k + 1, users=users)

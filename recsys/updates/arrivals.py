@@ -56,7 +56,7 @@ def read_new(
 
 def read_catalogue(config: DataConfig, known: Knowledge, path: str) -> Attributes:
     _check_features(config, known)
-    table, title = _like(config.items, path), config.items and config.title_column
+    table, title = _like(config.items, path), config.title_column if config.items else None
     with scratch_database() as db:
         specs = config.item_features
         found = read_attributes(db, config, Path(), table, config.item_column, specs, title)
@@ -145,7 +145,7 @@ def _like(declared: Table | None, path: str) -> Table:
     """A file with the declared table's ending is taken to have its layout too."""
     if declared and Path(declared.path).suffix == Path(path).suffix:
         return declared.model_copy(update={"path": path})
-    return Table(path=path, id_column=declared and declared.id_column)
+    return Table(path=path, id_column=declared.id_column if declared else None)
 
 
 def _encoded(entities: Entities, table: Attributes) -> dict[str, list[Any]]:

@@ -101,7 +101,7 @@ def _train(
     batches = (StreamBatches if incremental else DayBatches)(dataset, recipe, trends)
     estimate = _estimate(start).resized(len(past.items))
     batches.sampler = StreamSampler(recipe.negatives, np.flatnonzero(past.items.id_rows), estimate)
-    trained = run(module, batches, Supervisor(module, lambda _: {}, None, None))
+    trained = run(module, batches, Supervisor(module, None, None, None))
     state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
     state |= {f"stream/{name}": array for name, array in vars(estimate).items()}
     model = trained.model.cpu().requires_grad_(True)

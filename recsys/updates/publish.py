@@ -56,7 +56,7 @@ def publish_full(config: Config, events: str, items: str | None, users: str | No
             tune(settings, index, release, release.knowledge.queries(sample))
             save_index(settings, index, folder)
 
-        notes = _notes(read, updated) | {"last_full": digest}
+        notes: dict[str, Any] = _notes(read, updated) | {"last_full": digest}
         folder = stored.derive(
             store, "full", base=updated.version, write_index=write_index, **notes
         )
@@ -65,7 +65,7 @@ def publish_full(config: Config, events: str, items: str | None, users: str | No
 
 
 def publish_incremental(config: Config, file: Path) -> bool:
-    """False if the file was applied before. Its digest is published in the same step as its rows."""
+    """False if the file was applied before. Its digest is published along with its rows."""
     store, digest = Store(config.project / layout.STORE), files_digest([file])
     with store.locked():
         applied = notes_of(store.require_current()).get("applied", [])
@@ -78,7 +78,7 @@ def publish_incremental(config: Config, file: Path) -> bool:
             with quiet("recsys.training"):
                 recipe = stored_recipe(stored.folder)
                 updated = update_incremental(stored.current, read, recipe, config.update)
-        notes = _notes(read, updated) | {"applied": [*applied, digest]}
+        notes: dict[str, Any] = _notes(read, updated) | {"applied": [*applied, digest]}
         folder = stored.derive(store, "incremental", updated.version, **notes)
         store.activate(folder)
     _announce(config, folder, str(file))

@@ -1,5 +1,6 @@
 """A file of `configs/sweep`: what is searched, and what for."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -24,7 +25,7 @@ class Dimension(Settings):
     choices: list[bool | int | float | str | None] = []
     """The values to choose from. Otherwise give `low` and `high`."""
     low: int | float | None = None
-    """If both bounds are whole numbers, so are the values."""
+    """The values are whole numbers only if the key takes no others."""
     high: int | float | None = None
     """See low."""
     log: bool = False
@@ -81,6 +82,16 @@ class Space(Settings):
     @property
     def dimensions(self) -> dict[str, Dimension]:
         return self.params | dict.fromkeys(self.shares, SHARE)
+
+    def suited_to(self, config: Config) -> "Space":
+        """With bounds such as `0` and `1` read as a range of fractions, if the key takes those."""
+        params = dict(self.params)
+        for key, dimension in params.items():
+            if dimension.low is not None:
+                with suppress(ConfigError):
+                    config.override(dimension.when | {key: dimension.low + 0.5}).check()
+                    params[key] = dimension.model_copy(update={"low": float(dimension.low)})
+        return self.model_copy(update={"params": params})
 
     def check(self, config: Config) -> None:
         """Refuse, before any trial, a key that is misspelt or that none of its values suits."""

@@ -58,7 +58,7 @@ class Sweep:
             study_name=self.name,
             storage=open_storage(self.storage, self.folder / f"{self.name}.journal"),
             directions=["maximize" if sign(m) > 0 else "minimize" for m in self.space.objectives],
-            # Steps are percentages of a trial's epochs: a quarter of the trials pass each of 12 and 48.
+            # A quarter of the trials pass each of two checks, at 12% and 48% of their epochs.
             pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=12, reduction_factor=4),
             load_if_exists=True,
         )
@@ -89,9 +89,8 @@ def begin(sweep: Sweep, datasets: Datasets) -> optuna.Study:
 
 def claim(study: optuna.Study, budget: int | None) -> optuna.Trial | None:
     """The next trial, unless the budget is spent or spoken for."""
-    for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
-        if _is_dead(trial):
-            _retry(study, trial)
+    for dead in filter(_is_dead, study.get_trials(states=[TrialState.RUNNING])):
+        _retry(study, dead)
     taken = [trial for trial in counted(study) if trial.state != TrialState.WAITING]
     if budget is not None and len(taken) >= budget:
         return None

@@ -32,9 +32,6 @@ RANDOM_TRIALS = 8
 
 def run_workers(sweep: Sweep, datasets: Datasets, workers: int) -> None:
     """This process is one of the workers."""
-    if workers > 1:
-        # Otherwise each worker's idle threads spin on the cores that the others need.
-        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     context = multiprocessing.get_context("spawn")
     others = [context.Process(target=_child, args=[sweep], daemon=True) for _ in range(workers - 1)]
     for process in others:

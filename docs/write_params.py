@@ -1,0 +1,84 @@
+"""Writes `params.md` from the typed configs. A test fails when that page is out of date."""
+
+import json
+from pathlib import Path
+from pkgutil import resolve_name
+
+from recsys.config import read_yaml
+from recsys.data.declaration import DataConfig, Feature, Table
+from recsys.data.splits import Split
+from recsys.evaluation.config import EvaluateConfig
+from recsys.experiments.ablation import Ablation
+from recsys.experiments.sweep.space import Dimension, Space
+from recsys.experiments.tracking import TrackingConfig
+from recsys.models.config import ModelConfig
+from recsys.objectives.losses import Loss
+from recsys.objectives.negatives import NegativesConfig
+from recsys.retrieval.config import ReleaseConfig
+from recsys.retrieval.indexes import IndexConfig
+from recsys.training.config import TrainConfig
+from recsys.updates.config import UpdateConfig
+
+PAGE = Path(__file__).with_name("params.md")
+CONFIGS = PAGE.parents[1] / "configs"
+SECTIONS = {
+    "data": DataConfig,
+    "A table": Table,
+    "A feature": Feature,
+    "split": Split,
+    "model": ModelConfig,
+    "loss": Loss,
+    "negatives": NegativesConfig,
+    "train": TrainConfig,
+    "index": IndexConfig,
+    "evaluate": EvaluateConfig,
+    "release": ReleaseConfig,
+    "update": UpdateConfig,
+    "tracking": TrackingConfig,
+    "A sweep's file": Space,
+    "A param of a sweep": Dimension,
+    "An ablation's file": Ablation,
+}
+OPENING = """# Params
+
+<!-- Written by docs/write_params.py. -->
+
+`params.yaml` has a `seed` and the sections below. Where a section has a `name`, that picks a file
+of `configs/`, and the section's other keys replace the file's.
+[Methods](methods.md#what-auto-becomes) says what `auto` becomes.
+With `dvc exp run`, a key that `params.yaml` does not list yet needs a
+plus: `-S +loss.temperature=0.1`.
+"""
+
+
+def section(title, base):
+    lines, fields = [f"## {title}\n"], {key: (f, []) for key, f in base.model_fields.items()}
+    for path in sorted(CONFIGS.glob(f"{title}/*.yaml")):
+        lines.append(f"- `{path.stem}`: {path.read_text().splitlines()[0].removeprefix('# ')}")
+        chosen = resolve_name(target) if (target := read_yaml(path).get("_target_")) else base
+        for key, field in chosen.model_fields.items():
+            if key not in base.model_fields:
+                same = [
+                    k
+                    for k, (f, _) in fields.items()
+                    if k.strip() == key and f.description == field.description
+                ]
+                fields.setdefault(same[0] if same else key + " " * len(fields), (field, []))[
+                    1
+                ].append(path.stem)
+    lines += [""] * (len(lines) > 1) + ["| Key | Default | Meaning |", "|---|---|---|"]
+    for key, (field, names) in fields.items():
+        default = (
+            "required" if field.is_required() else f"`{json.dumps(field.default)}`".replace('"', "")
+        )
+        only = f" ({', '.join(names)})" if names else ""
+        lines.append(f"| `{key.strip()}`{only} | {default} | {field.description} |")
+    return "\n".join([*lines, ""])
+
+
+def page():
+    return "\n".join([OPENING, *(section(*entry) for entry in SECTIONS.items())])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,23 @@
+import re
+import runpy
+
+import pytest
+from helpers import ROOT
+
+
+def test_the_params_reference_is_up_to_date():
+    writer = runpy.run_path(str(ROOT / "docs/write_params.py"))
+    assert writer["page"]() == writer["PAGE"].read_text(), "Run python docs/write_params.py"
+    assert "| None |" not in writer["page"]()
+
+
+@pytest.mark.parametrize("page", ["serving.md", "architecture.md"])
+def test_the_python_examples_run(project, page):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    exec(example, {})
+
+
+def test_links_between_pages_resolve():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / path).exists(), f"{page.name} links to {path}"
