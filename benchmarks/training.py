@@ -4,6 +4,7 @@ Both have ids only, 64 dimensions, 2 blocks, 2 heads and the same history length
 training events. RecTools runs with a full and a sampled softmax, and the faster one counts.
 """
 
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +14,6 @@ from common import THREADS, load, print_table, run_peer, stopwatch
 
 from recsys.data.dataset import Part
 from recsys.retrieval.release import Knowledge, Release
-from recsys.retrieval.requests import Request
 from recsys.retrieval.retriever import Retriever
 from recsys.training.fit import fit
 
@@ -37,7 +37,7 @@ def ours(config, dataset):
     model = fit(dataset, config.recipe, on_epoch=lambda _: ends.append(time.perf_counter())).model
     retriever = Retriever(Release.build(model, Knowledge.before(dataset, Part.VALIDATION)))
     with stopwatch() as recommending:
-        retriever.recommend_many([Request(user_id=user) for user in dataset.users.ids])
+        list(retriever.recommend_all(k=10))
     return float(np.diff(ends).mean()), recommending[0]
 
 
@@ -69,4 +69,4 @@ def compare(name, length):
 
 
 if __name__ == "__main__":
-    print_table([compare(name, length) for name, length in LENGTHS.items()])
+    print_table([compare(name, LENGTHS[name]) for name in sys.argv[1:] or LENGTHS])

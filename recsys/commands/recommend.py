@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from recsys.errors import QueryError
-from recsys.retrieval.output import write_recommendations
-from recsys.retrieval.requests import Recommendation, Request, parse_request
-from recsys.retrieval.retriever import Retriever
+from recsys.retrieval.output import answers_table, write_tables
+from recsys.retrieval.requests import Request, parse_request
+from recsys.retrieval.retriever import ITEMS_AT_ONCE, Retriever
 
 logger = logging.getLogger(__name__)
-ITEMS_AT_ONCE = 2**18
 
 
 def recommend(
@@ -33,12 +32,15 @@ def recommend(
     if similar_to is not None:
         del options["events"]
         answer = retriever.similar(similar_to, **options)
-        write_recommendations([([similar_to], [answer])], output, key="similar_to")
+        write_tables([answers_table([similar_to], [answer])], output, key="similar_to")
         return
     for name, pairs in [("context", context), ("profile", profile)]:
         if pairs:
             options[name] = {key: "|".join(values) for key, values in _by_feature(pairs).items()}
     template = parse_request(user_id=user, **options)
+    if everyone and template == Request(k=template.k):
+        write_tables(retriever.recommend_all(template.k), output)
+        return
     if histories is not None:
         from recsys.data.histories import read_histories
 
@@ -47,18 +49,16 @@ def recommend(
     else:
         ids = filter(None, retriever.known.users.ids) if everyone else [template.user_id]
         requests = (template.model_copy(update={"user_id": id_}) for id_ in ids)
-    write_recommendations(_answers(retriever, requests, template.k), output)
+    write_tables(_answers(retriever, requests, template.k), output)
 
 
-def _answers(
-    retriever: Retriever, requests: Iterator[Request], k: int
-) -> Iterator[tuple[list[str], list[Recommendation]]]:
+def _answers(retriever: Retriever, requests: Iterator[Request], k: int) -> Iterator[Any]:
     popular, unknown = 0, set()
     while block := list(islice(requests, max(1, ITEMS_AT_ONCE // k))):
         answers = retriever.recommend_many(block)
         popular += sum(answer.source == "popular" for answer in answers)
         unknown |= {item for answer in answers for item in answer.unknown_items}
-        yield [request.user_id or "" for request in block], answers
+        yield answers_table([request.user_id or "" for request in block], answers)
     if popular:
         logger.warning("Unknown users, or users with no history, got popular items: %d.", popular)
     if unknown:

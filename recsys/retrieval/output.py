@@ -17,16 +17,33 @@ from recsys.data.ragged import owners_of, ranges
 from recsys.retrieval.requests import Recommendation
 from recsys.storage import replacing
 
+COLUMNS = {
+    "user_id": pa.string(),
+    "item_id": pa.string(),
+    "rank": pa.int32(),
+    "score": pa.float32(),
+}
 
-def write_recommendations(
-    blocks: Iterable[tuple[list[str], list[Recommendation]]],
-    path: Path | None,
-    key: str = "user_id",
-) -> None:
-    """To a Parquet or CSV file, or as CSV to standard output."""
-    columns = {key: pa.string(), "item_id": pa.string(), "rank": pa.int32(), "score": pa.float32()}
-    schema = pa.schema(columns)
-    tables = (_table(ids, answers, schema) for ids, answers in blocks)
+
+def answers_table(users: list[str], answers: list[Recommendation]) -> pa.Table:
+    items, scores = (
+        list(chain(*(getattr(a, name) for a in answers))) for name in ("items", "scores")
+    )
+    return ranked_table(users, np.array([len(answer.items) for answer in answers]), items, scores)
+
+
+def ranked_table(users: list[str], lengths: np.ndarray, items: Any, scores: Any) -> pa.Table:
+    """`items` and `scores` hold each user's list, end to end."""
+    owners = pa.array(users, pa.string()).take(owners_of(lengths))
+    ranks = ranges(np.ones_like(lengths), lengths + 1)
+    return pa.table([owners, items, ranks, scores], schema=pa.schema(COLUMNS))
+
+
+def write_tables(tables: Iterable[pa.Table], path: Path | None, key: str = "user_id") -> None:
+    """To a Parquet or CSV file, or as CSV to standard output. `key` names the first column."""
+    columns = [key, *list(COLUMNS)[1:]]
+    schema = pa.schema(zip(columns, COLUMNS.values(), strict=True))
+    tables = (table.rename_columns(columns) for table in tables)
     with ExitStack() as stack:
         file = (
             stack.enter_context(stack.enter_context(replacing(path)).open("wb")) if path else None
@@ -43,17 +60,6 @@ def write_recommendations(
             cells += [table[name].cast(pa.string()) for name in ("rank", "score")]
             lines += pc.binary_join_element_wise(*cells, ",").to_pylist()
             sink.write("\n".join([*lines, ""]).encode())
-
-
-def _table(ids: list[str], answers: list[Recommendation], schema: Any) -> Any:
-    lengths = np.array([len(answer.items) for answer in answers])
-    columns = [
-        pa.array(ids, pa.string()).take(owners_of(lengths)),
-        list(chain.from_iterable(answer.items for answer in answers)),
-        ranges(np.ones_like(lengths), lengths + 1),
-        list(chain.from_iterable(answer.scores for answer in answers)),
-    ]
-    return pa.table(columns, schema=schema)
 
 
 def _csv_text(column: Any) -> Any:

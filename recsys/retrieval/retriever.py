@@ -1,9 +1,9 @@
 """The one way in which items are retrieved: for evaluation, batch jobs and the service alike."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from recsys.data.dataset import Histories
 from recsys.data.labels import clean_label
 from recsys.errors import UnknownItem
 from recsys.models.inference import Queries, embed_users
-from recsys.retrieval.edits import add_items, forget_users, set_available
+from recsys.retrieval.edits import FORGOTTEN, add_items, forget_users, set_available
 from recsys.retrieval.exact import Ranking, rank_all
 from recsys.retrieval.indexes import Index, patched, serving_index
 from recsys.retrieval.patches import apply_patch
@@ -22,6 +22,12 @@ from recsys.retrieval.release import Release
 from recsys.retrieval.requests import Recommendation, Request, feature_columns, parse_request
 from recsys.retrieval.search import Search
 from recsys.retrieval.store import find_release
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+ITEMS_AT_ONCE = 2**18
+"""How many recommendations a batch job holds in memory."""
 
 
 class Retriever:
@@ -75,6 +81,21 @@ class Retriever:
                 answers[place].source = "popular" if is_blank[row] else "model"
                 answers[place].unknown_items = unknown[row]
         return [answers[place] for place in range(len(requests))]
+
+    def recommend_all(self, k: int = 10) -> Iterator["pa.Table"]:
+        """Arrow tables of `user_id, item_id, rank, score`, for every stored user."""
+        import pyarrow as pa
+
+        from recsys.retrieval.output import ranked_table
+
+        k = min(parse_request(k=k).k, len(self.known.items))
+        ids, items = self.known.users.ids, pa.array(self.known.items.ids, pa.string())
+        users = np.flatnonzero([id_ != FORGOTTEN for id_ in ids])
+        for block in np.array_split(users, -(-len(users) // max(1, ITEMS_AT_ONCE // k))):
+            ranking = self.rank(self.known.queries(block), k)
+            found = ranking.items >= 0
+            lists = items.take(ranking.items[found]), ranking.scores[found]
+            yield ranked_table([ids[user] for user in block.tolist()], found.sum(axis=1), *lists)
 
     def similar(self, item_id: object, k: int = 10, **filters: Any) -> Recommendation:
         """The k items with the highest cosine. `filters` are `allow`, `deny` and `where`."""
