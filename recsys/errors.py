@@ -16,6 +16,10 @@ class DataError(RecsysError):
     """An input cannot be read as it was declared."""
 
 
+class NoFiles(DataError):
+    """A declared path matches no file."""
+
+
 class TrainingError(RecsysError):
     """Training diverged or collapsed."""
 

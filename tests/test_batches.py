@@ -12,6 +12,7 @@ from recsys.data.repeats import Repeats
 from recsys.data.trends import HALF_LIVES, TrendTable, trend_inputs
 from recsys.training.batches import Batches, Cursor
 from recsys.training.defaults import resolve
+from recsys.training.windows import Windows
 
 
 def positions(dataset, length=5, **values):
@@ -70,6 +71,17 @@ def test_a_position_sees_its_past_and_masks_its_own_items(tmp_path, seed, split,
         boosted = {item: round(np.expm1(2 * row[0] + 2)) for item, row in boosts.items()}
         assert (masked, boosted) in readings
         assert len(seen) <= 5
+
+
+def test_a_huge_basket_is_spread_over_steps():
+    windows = Windows(
+        *np.array([[0, 1, 2], [0, 9, 20], [2, 9, 21], [1, 9, 20], [8, 9, 22]])
+    ).limited(3)
+    assert (windows.users.tolist(), windows.stop.tolist()) == ([0, 0, 0, 2], [2, 2, 2, 21])
+    assert (windows.first_target.tolist(), windows.last_target.tolist()) == (
+        [1, 4, 7, 20],
+        [4, 7, 8, 22],
+    )
 
 
 def test_without_order_a_target_is_predicted_from_other_items(tmp_path):

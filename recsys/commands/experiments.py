@@ -31,13 +31,13 @@ def sweep(
     space = Space.load(config.project, name).suited_to(config)
     if not re.fullmatch(r"\w[\w.-]*", study := study or name):
         raise ConfigError("A study's name may hold letters, digits, dots, dashes and underscores.")
-    # `--apply` or `--seeds` with no budget acts on the trials that there are.
     job = Sweep(config.project, config.params, space, study, storage, trials, None, pruning)
+    if trials is None and minutes is None:
+        # With no budget, `--apply` and `--seeds` act on the trials that there are.
+        job = replace(job, trials=0 if (apply or seeds) and job.open().trials else space.trials)
     opened = begin(job, datasets)
     if minutes is not None:
         job = replace(job, deadline=time.time() + 60 * minutes)
-    elif trials is None:
-        job = replace(job, trials=0 if (apply or seeds) and opened.trials else space.trials)
     run_workers(job, datasets, workers)
     summary = summarise(job, opened, datasets, seeds)
     folder, best = write_summary(job, opened, summary), summary["best"]

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from recsys.data.declaration import Format, Table
-from recsys.errors import DataError
+from recsys.errors import DataError, NoFiles
 
 MAX_TABLE_BYTES = 50 * 10**9
 MAX_WORKBOOK_BYTES = 100 * 10**6
@@ -39,7 +39,7 @@ def files_of(table: Table, root: Path) -> list[Path]:
         # Spark's _SUCCESS and Excel's ~$ lock files are not data.
         found = [file for file in matches if file.is_file() and file.name[0] not in "_~"]
     if not found:
-        raise DataError(f"No file matches {path}.")
+        raise NoFiles(f"No file matches {path}.")
     if (size := sum(file.stat().st_size for file in found)) > MAX_TABLE_BYTES:
         raise DataError(f"{path} holds {size / 1e9:.0f} GB; the limit for a table is 50 GB.")
     for file in found:

@@ -40,11 +40,11 @@ class Chart:
 @contextmanager
 def drawing(x: str = "", y: str = "", size: tuple[float, float] = (4.8, 2.9)) -> Iterator[Chart]:
     with matplotlib.rc_context(STYLE):
-        figure, chart, text = Figure(size, layout="tight"), Chart(), io.StringIO()
+        figure, chart, text = Figure(size, layout="constrained"), Chart(), io.StringIO()
         chart.axes = figure.add_subplot(xlabel=x, ylabel=y)
         yield chart
         if len(chart.axes.get_legend_handles_labels()[0]) > 1:
-            chart.axes.legend()
+            figure.legend(loc="outside upper center", ncols=4, columnspacing=1, handlelength=1.2)
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
         )

@@ -25,7 +25,7 @@ def render(template: str, **values: Any) -> str:
 def cell(value: object) -> str:
     """What was not computed is a dash, never zero."""
     if isinstance(value, float):
-        return f"{value:.4f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
+        return f"{value:.4f}" if abs(value) >= 0.01 or not value else f"{value:.3g}"
     return "–" if value is None else f"{value:,}" if type(value) is int else str(value)
 
 

@@ -1,8 +1,6 @@
 """Building batches. Each is a pure function of the seed, the epoch and the step."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +17,7 @@ from recsys.objectives.negatives import NegativeSampler, Pool, Sampler
 from recsys.objectives.positives import draw_copies, sampling_rates
 from recsys.training.config import Recipe
 from recsys.training.positions import Positions
+from recsys.training.step import Batch, Cursor, Step
 from recsys.training.windows import Baskets, Windows, cut_windows, group_into_steps
 
 WARMUP = 0.05
@@ -26,47 +25,6 @@ SHAPE_STEP = 64
 """Sizes are rounded up to this, as CPU kernels for bfloat16 are compiled for each new shape."""
 BLANK_RATE = 0.15
 """How often a profile, a context or a time is hidden, since a request may come without it."""
-
-
-class Cursor(NamedTuple):
-    epoch: int = 0
-    step: int = 0
-
-
-class Batch(NamedTuple):
-    """P positions and N shared negatives, over the step's n distinct items."""
-
-    items: FieldInputs
-    trends: Tensor
-    """[n, periods, K]"""
-    users: UserInputs
-    periods: Tensor
-    """[P]"""
-    positives: Tensor
-    """[P] rows of `items`."""
-    weights: Tensor
-    """[P], adding up to one."""
-    negatives: Tensor
-    """[N] rows of `items`."""
-    draws: Tensor
-    """[N]"""
-    log_q: Tensor
-    """[1, N], or [S, N] by the position's profile. +inf removes a column."""
-    masked: Tensor
-    """Flat cells of the [P, N] matrix."""
-    repeat_cells: Tensor
-    """Flat cells that get a repeat boost. The last column stands for the positive."""
-    repeat_inputs: Tensor
-
-
-@dataclass
-class Step:
-    batch: Batch
-    following: Cursor
-    progress: float
-    """From 0 to 1 over the whole run, at the middle of this step."""
-    learning_rate: float
-    seed: int
 
 
 class Batches:
@@ -105,7 +63,7 @@ class Batches:
         """An epoch: the order in which to read the events, if not as stored, and each step."""
         order = None if self._ordered else self._shuffled_events(rng)
         length = self.recipe.model.max_length
-        windows = cut_windows(rng, self._starts, self._stops, self.baskets, length).with_targets()
+        windows = cut_windows(rng, self._starts, self._stops, self.baskets, length).limited()
         groups = group_into_steps(rng, windows, self.recipe.train.batch_size)
         return order, [windows.take(group) for group in groups]
 
@@ -126,7 +84,9 @@ class Batches:
     def _build(self, rng: np.random.Generator, windows: Windows, order: np.ndarray | None) -> Batch:
         dataset, model = self.dataset, self.recipe.model
         starts = self._starts[windows.users]
-        stops = windows.last_target if self._ordered else self._stops[windows.users]
+        stops = self._stops[windows.users]
+        if self._ordered:
+            stops = self.baskets.stop_of(windows.last_target - 1)
         stored = ranges(starts, stops) if order is None else order[ranges(starts, stops)]
         past = Histories(
             np.append(0, np.cumsum(stops - starts)),

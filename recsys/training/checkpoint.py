@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from recsys.storage import check_format, replacing
-from recsys.training.batches import Cursor
+from recsys.training.step import Cursor
 
 FORMAT = 1
 logger = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from torch import Tensor
 from recsys.errors import TrainingError
 from recsys.models.inference import to_device
 from recsys.models.towers import TwoTower
-from recsys.training.batches import Step
 from recsys.training.config import Recipe
 from recsys.training.optimizer import RowAdamW
 from recsys.training.scoring import score_batch
+from recsys.training.step import Step
 
 
 class RetrievalModule(pl.LightningModule):

@@ -14,7 +14,7 @@ class Positions:
     """P positions in S windows. Indices are flat events of `past`."""
 
     past: Histories
-    """Each window's user, from the first event up to the window's last target."""
+    """Each window's user, from the first event to the basket of the window's last target."""
     owners: np.ndarray
     """[P] windows."""
     targets: np.ndarray

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from recsys.models.towers import TwoTower
 from recsys.objectives.losses import Loss, Scores
-from recsys.training.batches import Batch
+from recsys.training.step import Batch
 
 
 def score_batch(model: TwoTower, batch: Batch, loss: Loss, users: Tensor, items: Tensor) -> Scores:

@@ -11,9 +11,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from recsys.models.towers import TwoTower
-from recsys.training.batches import Step
 from recsys.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from recsys.training.module import RetrievalModule
+from recsys.training.step import Step
 from recsys.training.validation import refuse_collapse
 
 logger = logging.getLogger(__name__)

@@ -7,6 +7,9 @@ import numpy as np
 from recsys.data.dataset import Histories
 from recsys.data.ragged import offsets_of, owners_of, ranges, run_starts
 
+MAX_TARGETS = 4096
+"""Of one window, which bounds the size of a step."""
+
 
 @dataclass
 class Windows:
@@ -26,8 +29,13 @@ class Windows:
     def take(self, rows: np.ndarray) -> "Windows":
         return Windows(*(column[rows] for column in vars(self).values()))
 
-    def with_targets(self) -> "Windows":
-        return self.take(np.flatnonzero(self.last_target > self.first_target))
+    def limited(self, targets: int = MAX_TARGETS) -> "Windows":
+        """With 1 to this many targets each: a window before a huge basket is used several times."""
+        copies = np.maximum(-((self.first_target - self.last_target) // targets), 0)
+        windows = self.take(owners_of(copies))
+        windows.first_target += ranges(np.zeros_like(copies), copies) * targets
+        windows.last_target = np.minimum(windows.last_target, windows.first_target + targets)
+        return windows
 
 
 class Baskets:

@@ -29,7 +29,7 @@ class DayBatches(Batches):
         windows.first_target = np.maximum(windows.first_target, first[windows.users])
         windows.last_target = np.minimum(windows.last_target, last[windows.users] + 1)
         windows.users = users[windows.users]
-        return windows.with_targets()
+        return windows.limited()
 
 
 class StreamBatches(DayBatches):

@@ -13,7 +13,7 @@ from recsys.config import Config
 from recsys.data.declaration import Table
 from recsys.data.files import files_of
 from recsys.data.reader import Tables
-from recsys.errors import DataError
+from recsys.errors import DataError, NoFiles
 from recsys.experiments.tracking import track
 from recsys.logs import quiet
 from recsys.retrieval.indexes import save_index
@@ -89,11 +89,8 @@ def arriving(path: str, interval: float | None) -> Iterator[Path]:
     """The files at `path`, in order. With an interval, new ones follow once they stop changing."""
     given: set[tuple[Path, float]] = set()
     while True:
-        is_empty = Path(path).is_dir() and not any(
-            f.name[0] not in "._~" for f in Path(path).iterdir()
-        )
-        for file in [] if is_empty else files_of(Table(path=path), Path()):
-            if file.name.endswith(UNFINISHED) or (file, changed := file.stat().st_mtime) in given:
+        for file, changed in _listing(path):
+            if file.name.endswith(UNFINISHED) or (file, changed) in given:
                 continue
             if interval and time.time() - changed < interval:
                 break
@@ -102,6 +99,19 @@ def arriving(path: str, interval: float | None) -> Iterator[Path]:
         if not interval:
             return
         time.sleep(interval)
+
+
+def _listing(path: str) -> list[tuple[Path, float]]:
+    """A folder may be empty, and a file in it may be renamed while it is listed."""
+    while True:
+        try:
+            return [(file, file.stat().st_mtime) for file in files_of(Table(path=path), Path())]
+        except FileNotFoundError:
+            continue
+        except NoFiles:
+            if Path(path).is_dir():
+                return []
+            raise
 
 
 def _notes(read: Tables, updated: Updated) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Opening a study: its identity, its first trials, and the trials that a crash left behind."""
 
+import logging
 import socket
 import time
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from recsys.experiments.sweep.storage import open_storage
 from recsys.experiments.tracking import flatten
 from recsys.storage import check_format, json_digest
 
+logger = logging.getLogger(__name__)
 FORMAT = 1
 HEARTBEAT_SECONDS, DEAD_AFTER_SECONDS = 30, 300
 MAX_RETRIES = 2
@@ -71,7 +73,10 @@ def begin(sweep: Sweep, datasets: Datasets) -> optuna.Study:
     identity, study = _identity(sweep, datasets), sweep.open()
     if stored := study.user_attrs.get("recsys"):
         check_format(stored["format"], FORMAT, Path(sweep.name))
-        if changed := [part for part in identity if stored[part] != identity[part]]:
+        changed = [part for part in identity if stored[part] != identity[part]]
+        if changed == ["code"] and sweep.trials is not None and sweep.trials <= len(counted(study)):
+            logger.warning("The study was made with other code, so its figures may not repeat.")
+        elif changed:
             raise ConfigError(
                 f"The study '{sweep.name}' was made with different {' and '.join(changed)}, so its "
                 "trials cannot be mixed with new ones. Name a new study with --study."
@@ -154,7 +159,9 @@ def _identity(sweep: Sweep, datasets: Datasets) -> dict[str, str]:
         "data": datasets.get(config.override(reference)).digest,
         "code": training_fingerprint(config.recipe),
         "params": json_digest(params),
-        "search space": json_digest(sweep.space.model_dump(exclude={"trials"})),
+        "search space": json_digest(
+            sweep.space.model_dump(exclude={"trials"}, exclude_defaults=True)
+        ),
     }
 
 

@@ -50,7 +50,7 @@ def summarise(sweep: Sweep, study: optuna.Study, datasets: Datasets, seeds: int 
         "trials": Counter(trial.state.name.lower() for trial in trials),
         "best": front[0],
         "front": front,
-        "importances": _importances(study, direction),
+        "importances": _importances(trials, direction),
     }
     if seeds:
         candidates = (front if len(objectives) > 1 else ranked(complete))[:FINALISTS]
@@ -106,13 +106,22 @@ def _over_seeds(sweep: Sweep, datasets: Datasets, finalist: Json, seeds: int) ->
     return finalist | {"seeds": seeds, "mean": {m: v.mean() for m, v in figures.items()}} | spread
 
 
-def _importances(study: optuna.Study, direction: int) -> dict[str, float]:
-    """Empty with too few completed trials to tell."""
+def _importances(trials: list[FrozenTrial], direction: int) -> dict[str, float]:
+    """From the trials' ranks, so that pruned ones count too. Empty with too few trials to tell."""
+
+    def merit(trial: FrozenTrial) -> tuple[float, float]:
+        if trial.state == TrialState.COMPLETE:
+            return np.inf, direction * trial.values[0]
+        return max(trial.intermediate_values.items())
+
+    ranked = optuna.create_study(direction="maximize")
+    for rank, trial in enumerate(
+        sorted((t for t in trials if t.state != TrialState.FAIL), key=merit)
+    ):
+        drawn: Json = {"params": trial.params, "distributions": trial.distributions}
+        ranked.add_trial(optuna.trial.create_trial(value=rank, **drawn))
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-        # Optuna takes a low target for a good one.
-        found = optuna.importance.get_param_importances(
-            study, target=lambda t: -direction * t.values[0]
-        )
+        found = optuna.importance.get_param_importances(ranked)
         return {key: float(share) for key, share in found.items() if np.isfinite(share)}
     return {}
 

@@ -1,0 +1,50 @@
+"""What one training step is given."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from recsys.models.fields import FieldInputs
+from recsys.models.towers import UserInputs
+
+
+class Cursor(NamedTuple):
+    epoch: int = 0
+    step: int = 0
+
+
+class Batch(NamedTuple):
+    """P positions and N shared negatives, over the step's n distinct items."""
+
+    items: FieldInputs
+    trends: Tensor
+    """[n, periods, K]"""
+    users: UserInputs
+    periods: Tensor
+    """[P]"""
+    positives: Tensor
+    """[P] rows of `items`."""
+    weights: Tensor
+    """[P], adding up to one."""
+    negatives: Tensor
+    """[N] rows of `items`."""
+    draws: Tensor
+    """[N]"""
+    log_q: Tensor
+    """[1, N], or [S, N] by the position's profile. +inf removes a column."""
+    masked: Tensor
+    """Flat cells of the [P, N] matrix."""
+    repeat_cells: Tensor
+    """Flat cells that get a repeat boost. The last column stands for the positive."""
+    repeat_inputs: Tensor
+
+
+@dataclass
+class Step:
+    batch: Batch
+    following: Cursor
+    progress: float
+    """From 0 to 1 over the whole run, at the middle of this step."""
+    learning_rate: float
+    seed: int
