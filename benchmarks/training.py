@@ -1,4 +1,4 @@
-"""An epoch, and a top 10 for every user, beside RecTools' SASRec.
+"""An epoch beside RecTools' SASRec.
 
 Both have ids only, 64 dimensions, 2 blocks, 2 heads and the same history length, cores and
 training events. RecTools runs with a full and a sampled softmax, and the faster one counts.
@@ -10,11 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from common import THREADS, load, print_table, run_peer, stopwatch
+from common import THREADS, load, print_table, run_peer
 
 from recsys.data.dataset import Part
-from recsys.retrieval.release import Knowledge, Release
-from recsys.retrieval.retriever import Retriever
 from recsys.training.fit import fit
 
 LENGTHS = {"amazon-beauty": 50, "ml-1m": 200}
@@ -31,40 +29,36 @@ EQUAL = {
 }
 
 
-def ours(config, dataset):
-    """Seconds for an epoch after the first, and for recommending."""
+def our_epoch(config, dataset):
+    """Seconds, after the first."""
     ends = []
-    model = fit(dataset, config.recipe, on_epoch=lambda _: ends.append(time.perf_counter())).model
-    retriever = Retriever(Release.build(model, Knowledge.before(dataset, Part.VALIDATION)))
-    with stopwatch() as recommending:
-        list(retriever.recommend_all(k=10))
-    return float(np.diff(ends).mean()), recommending[0]
+    fit(dataset, config.recipe, on_epoch=lambda _: ends.append(time.perf_counter()))
+    return float(np.diff(ends).mean())
 
 
-def compare(name, length):
-    config, dataset = load(EQUAL | {"data.name": name, "model.max_length": length})
-    epoch, recommend = ours(config, dataset)
-    float32_epoch, _ = ours(config.override({"train.precision": "float32"}), dataset)
+def rectools(dataset, length, loss, share_of_epoch=1.0):
     events = dataset.before(Part.VALIDATION)
     with TemporaryDirectory() as folder:
         path = Path(folder, "events.npy")
         np.save(path, [events.owners, events.items])
-        full, sampled = (
-            run_peer("rectools", "rectools_sasrec.py", path, length, loss)
-            for loss in ("softmax", "sampled_softmax")
-        )
-    theirs = {key: min(full[key], sampled[key]) for key in full}
+        return run_peer("rectools", "rectools_sasrec.py", path, length, loss, share_of_epoch)
+
+
+def compare(name, length):
+    config, dataset = load(EQUAL | {"data.name": name, "model.max_length": length})
+    epoch = our_epoch(config, dataset)
+    float32_epoch = our_epoch(config.override({"train.precision": "float32"}), dataset)
+    full, sampled = (
+        rectools(dataset, length, loss)["epoch"] for loss in ("softmax", "sampled_softmax")
+    )
     return {
         "data": name,
-        "RecTools full (s)": full["epoch"],
-        "RecTools sampled (s)": sampled["epoch"],
+        "RecTools full (s)": full,
+        "RecTools sampled (s)": sampled,
         "ours (s)": epoch,
-        "ratio": theirs["epoch"] / epoch,
+        "ratio": min(full, sampled) / epoch,
         "ours in float32 (s)": float32_epoch,
-        "float32 ratio": theirs["epoch"] / float32_epoch,
-        "RecTools recommend (s)": theirs["recommend"],
-        "our recommend (s)": recommend,
-        "recommend ratio": theirs["recommend"] / recommend,
+        "float32 ratio": min(full, sampled) / float32_epoch,
     }
 
 

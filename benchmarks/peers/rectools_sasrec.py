@@ -1,4 +1,4 @@
-"""One epoch of RecTools' SASRec, then its top 10 for every user. Prints the seconds of each."""
+"""A share of an epoch of RecTools' SASRec, then a top 10 for every user. Prints the seconds."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from pytorch_lightning import Callback, Trainer
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
-path, length, loss = sys.argv[1:]
+path, length, loss, share = sys.argv[1:]
 seconds = {}
 
 
@@ -23,7 +23,13 @@ class EpochTimer(Callback):
 
 
 def trainer(**_):
-    return Trainer(max_epochs=1, accelerator="cpu", barebones=True, callbacks=[EpochTimer()])
+    return Trainer(
+        max_epochs=1,
+        accelerator="cpu",
+        barebones=True,
+        limit_train_batches=float(share),
+        callbacks=[EpochTimer()],
+    )
 
 
 users, items = np.load(path)
@@ -40,9 +46,8 @@ model = SASRecModel(
     get_trainer_func=trainer,
 ).fit(dataset)
 
-start = time.perf_counter()
-model.recommend(
-    np.unique(users), dataset, k=10, filter_viewed=True, on_unsupported_targets="ignore"
-)
-seconds["recommend"] = time.perf_counter() - start
+for _ in range(3):
+    start = time.perf_counter()
+    model.recommend(np.unique(users), dataset, k=10, filter_viewed=True)
+    seconds["recommend"] = min(time.perf_counter() - start, seconds.get("recommend", np.inf))
 print(json.dumps(seconds))
