@@ -110,7 +110,8 @@ def test_removals_outlast_rollbacks_and_new_exports(project):
     cli("update", "incremental", "day.csv")
     item = Retriever.load().recommend("u0010").items[0]
     cli("remove", "--items", item, "--users", "u0007")
-    for command in (["releases"], ["rollback", 1], ["stage", "index"], ["publish"]):
+    overlapping = ["update", "full", "day.csv"]
+    for command in (overlapping, ["rollback", 1], ["stage", "index"], ["publish"]):
         cli(*command)
         write_values(project, {"index.name": "hnsw"})
         assert item not in Retriever.load().recommend("u0010", k=2000).items

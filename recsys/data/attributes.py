@@ -90,12 +90,6 @@ def read_attributes(
         f"DELETE FROM attributes WHERE {last_row} AND lower({text.cell(key)}) IN {TOTALS}"
     )
     values = Values(text, config, used=f"{text.cell(key)} IS NOT NULL")
-    if table.format in ("sequences", "counted_lists"):
-        db.run(
-            "CREATE OR REPLACE TABLE attributes AS SELECT min(source) AS source, "
-            "min(record) AS record, v0, to_json(list(v1 ORDER BY rowid))::VARCHAR AS v1 "
-            "FROM attributes GROUP BY v0"
-        )
     id_sql = values.id(key)
     selected = [feature_sql(values, name, spec) for name, spec in specs.items()]
     selected += [text.cell(title) if title else "NULL", values.time(listed) if listed else "NULL"]

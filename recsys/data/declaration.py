@@ -8,7 +8,7 @@ from recsys.data.conditions import Condition
 from recsys.data.features import Kind
 from recsys.settings import Count, Settings
 
-Format = Literal["csv", "parquet", "json", "xlsx", "tfrecord", "sequences", "counted_lists"]
+Format = Literal["csv", "parquet", "json", "xlsx", "tfrecord", "sequences"]
 
 
 def _shorthand(key: str) -> BeforeValidator:

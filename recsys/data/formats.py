@@ -59,8 +59,8 @@ def open_source(db: Database, table: Table, path: Path, expected: Collection[str
         case "csv":
             text = _as_utf8(db, path)
             return _delimited(db, table, path, text, table.delimiter or _sniff(db, text), expected)
-        case kind:
-            return _lists(db, table, path, counted=kind == "counted_lists")
+        case "sequences":
+            return _sequences(db, table, path)
 
 
 def _parquet(db: Database, path: Path) -> Source:
@@ -84,16 +84,15 @@ def _json(db: Database, table: Table, path: Path, text: Path) -> Source:
     return Source(path, _numbered(scan), cells, row_of=lambda record: _line_of(text, record))
 
 
-def _lists(db: Database, table: Table, path: Path, counted: bool) -> Source:
-    """Lines of `owner item item ...`. When counted, line n is owner n, and begins with a count."""
+def _sequences(db: Database, table: Table, path: Path) -> Source:
+    """Lines of `owner item item ...`."""
     text = _as_utf8(db, path)
     lines = _numbered(_scan(text, "\x1f", 1, quote=""))
     db.run(
         "CREATE OR REPLACE TABLE lists AS SELECT record, "
-        rf"regexp_extract_all(c0, '[^\s,]+') AS words, words[1] AS first FROM {lines}"
+        rf"regexp_extract_all(c0, '[^\s,]+') AS words, words[1] AS owner FROM {lines}"
     )
-    owner = "(record - 1)::VARCHAR" if counted else "first"
-    relation = f"(SELECT record, {owner} AS owner, unnest(words[2:]) AS member FROM lists)"
+    relation = "(SELECT record, owner, unnest(words[2:]) AS member FROM lists)"
     names = table.columns or ["user_id", "item_id"]
     return Source(path, relation, list(zip(names, ["owner", "member"], strict=False)))
 

@@ -32,6 +32,14 @@ class Queries:
     def __len__(self) -> int:
         return len(self.id_rows)
 
+    @property
+    def are_blank(self) -> np.ndarray:
+        """[Q] True where a query has no history, no profile and no context."""
+        blank = self.histories.lengths == 0
+        if blank.any():
+            blank &= self.profiles.are_missing & self.contexts.are_missing
+        return blank
+
     def take(self, rows: np.ndarray) -> "Queries":
         return Queries(
             self.histories.take(rows),

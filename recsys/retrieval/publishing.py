@@ -42,10 +42,16 @@ def publish_export(store: Store, folders: Sequence[Path], commit: str | None) ->
                 *[release.name] * 2,
             )
             return release, export
-        if (cleared := serve(store, release)) != release:
-            store.delete(release)
-        logger.info("Published release %s.", cleared.name)
-        return cleared, export
+        release = serve_new(store, release)
+        logger.info("Published release %s.", release.name)
+        return release, export
+
+
+def serve_new(store: Store, release: Path) -> Path:
+    """As `serve`, for a release just added: no copy stays that holds what was removed."""
+    if (served := serve(store, release)) != release:
+        store.delete(release)
+    return served
 
 
 def serve(store: Store, release: Path) -> Path:

@@ -75,7 +75,7 @@ class Retriever:
             denied = denied_items(self.known, group) if any(r.deny for r in group) else None
             allowed = allowed_items(self.known, group[0])
             ranking = self.rank(queries, min(k, len(allowed)), allowed, denied)
-            is_blank = self._is_blank(queries)
+            is_blank = queries.are_blank
             for row, place in enumerate(places):
                 answers[place] = self._named(ranking, row)
                 answers[place].source = "popular" if is_blank[row] else "model"
@@ -122,7 +122,7 @@ class Retriever:
         users = self.embed(queries) if users is None else users
         allowed = self.known.available if allowed is None else allowed
         ranking = self._search.run(users, queries.histories, k, allowed, denied)
-        if len(blank := np.flatnonzero(self._is_blank(queries))):
+        if len(blank := np.flatnonzero(queries.are_blank)):
             excluded = (denied or queries.histories).take(blank)
             counts = torch.from_numpy(self.known.popularity)
             popular = rank_all(lambda n: counts.repeat(n.stop - n.start, 1), allowed, excluded, k)
@@ -136,12 +136,6 @@ class Retriever:
     def _edited(self, release: Release) -> "Retriever":
         old = self.release.item_vectors
         return Retriever(release, patched(self._search.index, old, release.item_vectors))
-
-    def _is_blank(self, queries: Queries) -> np.ndarray:
-        blank = queries.histories.lengths == 0
-        if blank.any():
-            blank &= queries.profiles.are_missing & queries.contexts.are_missing
-        return blank
 
     def _named(self, ranking: Ranking, row: int) -> Recommendation:
         ids, found = self.known.items.ids, ranking.items[row] >= 0

@@ -35,6 +35,9 @@ def overlaps(found: Ranking, exact: Ranking) -> np.ndarray:
 
 def tune(config: IndexConfig, index: Index, release: Release, queries: Queries) -> list[Trial]:
     """Leave `index.effort` at the first that beats the overlap by two standard errors."""
+    if not queries.are_blank.all():
+        # These get popular items whatever the index does, which would flatter it.
+        queries = queries.take(np.flatnonzero(~queries.are_blank))
     exact, indexed = Retriever(release), Retriever(release, index)
     users, k = exact.embed(queries), min(config.k, len(release.item_vectors))
     expected = exact.rank(queries, k, users=users)

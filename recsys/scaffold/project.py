@@ -47,6 +47,8 @@ def create_project(folder: Path, values: dict[str, Any]) -> list[str]:
         params.ca.items.pop("data", None)
         params.yaml_set_comment_before_after_key("split", before="\n")
         for section, (name, reason) in chosen.items():
+            if f"{section}.name" in values:
+                continue
             params[section]["name"] = name
             params[section].yaml_add_eol_comment(
                 f"{reason}\n\n" * (section == "split") or reason, "name", 0

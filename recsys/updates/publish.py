@@ -17,6 +17,7 @@ from recsys.errors import DataError, NoFiles
 from recsys.experiments.tracking import track
 from recsys.logs import quiet
 from recsys.retrieval.indexes import save_index
+from recsys.retrieval.publishing import serve_new
 from recsys.retrieval.store import Store, notes_of
 from recsys.retrieval.tuning import TUNING_QUERIES, tune
 from recsys.retrieval.versions import Stored
@@ -60,7 +61,7 @@ def publish_full(config: Config, events: str, items: str | None, users: str | No
         folder = stored.derive(
             store, "full", base=updated.version, write_index=write_index, **notes
         )
-        store.activate(folder)
+        folder = serve_new(store, folder)
     _announce(config, folder, events)
 
 
@@ -80,7 +81,7 @@ def publish_incremental(config: Config, file: Path) -> bool:
                 updated = update_incremental(stored.current, read, recipe, config.update)
         notes: dict[str, Any] = _notes(read, updated) | {"applied": [*applied, digest]}
         folder = stored.derive(store, "incremental", updated.version, **notes)
-        store.activate(folder)
+        folder = serve_new(store, folder)
     _announce(config, folder, str(file))
     return True
 
