@@ -42,7 +42,7 @@ def test_a_changed_param_reruns_only_what_it_affects(project):
         unused.write("bias: 0\n")
     write_values(project, {"index.name": "ivf"})
     assert stages_run(project) == {"check", "index", "evaluate", "publish", "report"}
-    assert 0.9 < load("reports/metrics.json")["index"]["overlap"] < 1
+    assert 0.94 < load("reports/metrics.json")["index"]["overlap"] < 1
 
 
 @pytest.mark.parametrize("stage", STAGES[1:])

@@ -58,7 +58,7 @@ class FaissIndex(Index):
         params: Any = None
         if isinstance(self._index, faiss.IndexHNSW):
             params = faiss.SearchParametersHNSW()
-            params.efSearch = k + self.effort
+            params.efSearch = self.breadth(k)
         elif isinstance(self._index, faiss.IndexIVF):
             params = faiss.SearchParametersIVF()
             params.nprobe = self.effort

@@ -14,6 +14,7 @@ from recsys.retrieval.patches import changed_rows
 from recsys.settings import AUTO, Auto, Count, Settings
 from recsys.storage import read_json, write_json
 
+TUNING_K = 100
 EXACT_UP_TO = 50_000
 HNSW_UP_TO = 2_000_000
 
@@ -23,6 +24,10 @@ class Index(ABC):
 
     effort: int = 1
     """How hard a search looks. More is slower and closer to exact."""
+
+    def breadth(self, k: int) -> int:
+        """The candidates that a graph search keeps. A short list gets as many as a tuned one."""
+        return max(k, TUNING_K) + self.effort
 
     @abstractmethod
     def search(self, queries: np.ndarray, k: int) -> Ranking: ...
@@ -63,7 +68,7 @@ def patched(index: Index | None, old: np.ndarray, new: np.ndarray) -> Index | No
 class IndexConfig(Settings):
     overlap: Annotated[float, Field(gt=0, le=1)] = 0.95
     """The share of the exact top k that the index must find, on validation queries."""
-    k: Count = 100
+    k: Count = TUNING_K
     """The depth at which that overlap is measured."""
     effort: Auto[Count] = AUTO
     """Candidates or clusters that a search visits. `auto`: the fewest that reach the overlap."""

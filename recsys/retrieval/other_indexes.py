@@ -47,7 +47,7 @@ class HnswlibIndex(Index):
         self._graph.save_index(str(folder / "index.hnswlib"))
 
     def search(self, queries: np.ndarray, k: int) -> Ranking:
-        self._graph.set_ef(k + self.effort)
+        self._graph.set_ef(self.breadth(k))
         depth = min(k, self._graph.element_count)
         while True:
             try:
@@ -108,7 +108,7 @@ class MilvusIndex(Index):
     def search(self, queries: np.ndarray, k: int) -> Ranking:
         shape = (len(queries), k)
         ranking = Ranking(np.full(shape, -1), np.full(shape, -np.inf, dtype=np.float32))
-        options = {"metric_type": "IP", "params": {"ef": k + self.effort}}
+        options = {"metric_type": "IP", "params": {"ef": self.breadth(k)}}
         for start in range(0, len(queries), MILVUS_QUERIES_AT_ONCE):
             block = queries[start : start + MILVUS_QUERIES_AT_ONCE].tolist()
             found = self._client.search(self._name, block, limit=k, search_params=options)

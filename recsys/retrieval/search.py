@@ -25,6 +25,8 @@ class Search:
     """[items, d + 1]"""
     repeats: bool
     index: Index | None = None
+    fills_short_lists: bool = True
+    """Whether a list that the index leaves short is made again by exact search."""
 
     @torch.no_grad()
     def run(
@@ -82,7 +84,7 @@ class Search:
             found.scores[is_own | (found.items < 0) | ~allowed[found.items]] = -np.inf
             found = found.best(k)
             result.items[rows], result.scores[rows] = found.items, found.scores
-        if len(short := np.flatnonzero(result.items[:, -1] < 0)):
+        if self.fills_short_lists and len(short := np.flatnonzero(result.items[:, -1] < 0)):
             found = self._exact(users[short], excluded.take(short), k, allowed)
             result.items[short], result.scores[short] = found.items, found.scores
         return result

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from recsys.retrieval.exact import Ranking
 from recsys.retrieval.indexes import Index, IndexConfig
 from recsys.retrieval.release import Release
 from recsys.retrieval.retriever import Retriever
+from recsys.retrieval.search import Search
 from recsys.settings import AUTO
 
 logger = logging.getLogger(__name__)
@@ -36,15 +37,19 @@ def overlaps(found: Ranking, exact: Ranking) -> np.ndarray:
 def tune(config: IndexConfig, index: Index, release: Release, queries: Queries) -> list[Trial]:
     """Leave `index.effort` at the first that beats the overlap by two standard errors."""
     if not queries.are_blank.all():
-        # These get popular items whatever the index does, which would flatter it.
+        # These get popular items, and never reach the index.
         queries = queries.take(np.flatnonzero(~queries.are_blank))
-    exact, indexed = Retriever(release), Retriever(release, index)
+    exact, known = Retriever(release), release.knowledge
+    # An effort so low that exact search has to step in must not look perfect.
+    indexed = Search(
+        release.model, exact.item_vectors, known.traits.repeats, index, fills_short_lists=False
+    )
     users, k = exact.embed(queries), min(config.k, len(release.item_vectors))
-    expected = exact.rank(queries, k, users=users)
+    expected = replace(indexed, index=None).run(users, queries.histories, k, known.available)
     trials = []
     for index.effort in config.efforts if config.effort == AUTO else [config.effort]:
         start = time.perf_counter()
-        found = indexed.rank(queries, k, users=users)
+        found = indexed.run(users, queries.histories, k, known.available)
         milliseconds = (time.perf_counter() - start) / len(queries) * 1000
         shares = overlaps(found, expected)
         trials.append(Trial(index.effort, float(shares.mean()), milliseconds))
