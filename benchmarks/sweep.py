@@ -41,10 +41,8 @@ for trial in trials:
             )
     without += whole[0]
     overheads.append(whole[0] / training[0] - 1)
-    print(
-        f"trial {trial['trial']}: ndcg@10 {found.overall['ndcg@10']:.4f} in {whole[0]:.0f} s",
-        flush=True,
-    )
+    figure = found.overall["ndcg@10"]
+    print(f"trial {trial['trial']}: {figure:.4f}, {whole[0]:.1f} s, overhead {overheads[-1]:.1%}")
 
 row = {"pruned (s)": with_pruning, "unpruned (s)": without, "ratio": with_pruning / without}
 print_table([row | {"median overhead": sorted(overheads)[len(overheads) // 2]}])
