@@ -32,7 +32,7 @@ class Spelling:
             "SELECT avg((number IS NOT NULL)::INT), "
             r"bool_and(regexp_full_match(cell, '(19|20)\d\d(0\d|1[012])[0-3]\d(\d{6}|\.0)?')), "
             "median(abs(number)) FROM "
-            f"(SELECT cell, TRY_CAST(replace(cell, ',', '.') AS DOUBLE) AS number FROM ({sample}))"
+            f"(SELECT cell, {_number('cell')} AS number FROM ({sample}))"
         )
         if compact or (numeric or 0) < 0.5:
             return None
@@ -78,7 +78,7 @@ class Spelling:
 
     def _is_day_serial(self) -> bool:
         """Whether these are a spreadsheet's days since 1899, from 1970 to 2064."""
-        number = f"TRY_CAST(replace({self.cell}, ',', '.') AS DOUBLE)"
+        number = _number(self.cell)
         if self.values.any(f"{number} NOT BETWEEN {UNIX_DAY} AND 60000"):
             return False
         may_be_a_counter = self.column == self.values.config.time_column
@@ -126,9 +126,13 @@ def seconds_sql(spelling: Spelling) -> str:
     if unit == DAY:
         return _serial_seconds(spelling.cell)
     if unit:
-        return f"(TRY_CAST(replace({spelling.cell}, ',', '.') AS DOUBLE) * {unit / 1e9})"
+        return f"({_number(spelling.cell)} * {unit / 1e9})"
     return f"epoch({spelling.written()})"
 
 
 def _serial_seconds(cell: str) -> str:
-    return f"round((TRY_CAST(replace({cell}, ',', '.') AS DOUBLE) - {UNIX_DAY}) * 86400, 3)"
+    return f"round(({_number(cell)} - {UNIX_DAY}) * 86400, 3)"
+
+
+def _number(cell: str) -> str:
+    return f"TRY_CAST(replace({cell}, ',', '.') AS DOUBLE)"

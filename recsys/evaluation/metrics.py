@@ -1,7 +1,7 @@
 """Ranking metrics, averaged by user, and measures of how a catalogue is used."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -14,16 +14,16 @@ RANKING_METRICS = ("recall", "hit_rate", "ndcg", "mrr")
 MAX_K = 1000
 
 
-def _checked(name: str) -> str:
+def check_metric(name: str, kinds: Sequence[str] = RANKING_METRICS, noun: str = "metric") -> str:
     kind, _, k = name.partition("@")
-    if kind not in RANKING_METRICS:
-        raise ValueError(f"{kind!r} is no metric. {suggest(kind, RANKING_METRICS)}")
+    if kind not in kinds:
+        raise ValueError(f"{kind!r} is no {noun}. {suggest(kind, kinds)}")
     if not (re.fullmatch(r"[1-9]\d*", k) and int(k) <= MAX_K):
         raise ValueError(f"write a depth from 1 to {MAX_K}, as in {kind}@10.")
     return name
 
 
-RankingMetric = Annotated[str, AfterValidator(_checked)]
+RankingMetric = Annotated[str, AfterValidator(lambda name: check_metric(name))]
 
 
 @dataclass

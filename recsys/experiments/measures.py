@@ -1,32 +1,22 @@
 """Names for single figures, such as `ndcg@10`, `tail/recall@50` or `coverage@50`."""
 
-import re
 from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import AfterValidator
 
 from recsys.config import Config
-from recsys.errors import DataError, suggest
+from recsys.errors import DataError
 from recsys.evaluation.config import EvaluateConfig
 from recsys.evaluation.evaluate import Measurement
-from recsys.evaluation.metrics import RANKING_METRICS
+from recsys.evaluation.metrics import RANKING_METRICS, check_metric
 from recsys.evaluation.slices import SLICES
 
 _KINDS = [*RANKING_METRICS, "coverage", "novelty", "gini"]
 _KINDS += [f"{name}/{metric}" for name in SLICES for metric in RANKING_METRICS]
 
 
-def _checked(name: str) -> str:
-    kind, _, k = name.partition("@")
-    if kind not in _KINDS:
-        raise ValueError(f"{kind!r} is no measure. {suggest(kind, _KINDS)}")
-    if not re.fullmatch(r"[1-9]\d{0,2}|1000", k):
-        raise ValueError(f"write a depth from 1 to 1000, as in {kind}@10.")
-    return name
-
-
-Measure = Annotated[str, AfterValidator(_checked)]
+Measure = Annotated[str, AfterValidator(lambda name: check_metric(name, _KINDS, "measure"))]
 
 
 def evaluation_for(config: Config, measures: Iterable[str]) -> EvaluateConfig:

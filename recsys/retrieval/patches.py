@@ -40,7 +40,7 @@ class Patch:
 
 def save_patch(base: Release, new: Release, folder: Path) -> None:
     old, known = base.knowledge, new.knowledge
-    lengths = np.pad(old.histories.lengths, (0, len(known.users) - len(old.users)))
+    lengths = old.histories.extended(len(known.users)).lengths
     active = np.flatnonzero(known.histories.lengths != lengths)
     first_title = len(old.titles) * (known.titles[: len(old.titles)] == old.titles)
     patch = Patch(

@@ -23,7 +23,8 @@ def publish_export(store: Store, folders: Sequence[Path], commit: str | None) ->
     files = [file for folder in folders for file in sorted(folder.iterdir())]
     export = files_digest(file for file in files if file.name.startswith((MANIFEST, "index.")))
     with store.staging() as staged:
-        current, served = store.current(), _sound_notes(store.current())
+        current = store.current()
+        served = _sound_notes(current)
         if current and served.get("export") == export:
             logger.info("Release %s already stems from this export.", current.name)
             return current, export
