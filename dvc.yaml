@@ -20,9 +20,20 @@ stages:
       - artifacts/data
       - reports/data.json: {cache: false}
 
+  ranker:
+    desc: With `mine`, it does nothing unless negatives.hard or negatives.very_hard is on.
+    cmd: recsys stage ranker
+    deps: [artifacts/stamps/mining.json, artifacts/data]
+    outs: [artifacts/ranker]
+
+  mine:
+    cmd: recsys stage mine
+    deps: [artifacts/stamps/mining.json, artifacts/data, artifacts/ranker]
+    outs: [artifacts/mined]
+
   train:
     cmd: recsys stage train
-    deps: [artifacts/stamps/train.json, artifacts/data]
+    deps: [artifacts/stamps/train.json, artifacts/data, artifacts/mined]
     params:
       - seed
       - model
@@ -38,7 +49,7 @@ stages:
 
   export:
     cmd: recsys stage export
-    deps: [artifacts/stamps/train.json, artifacts/data, artifacts/model]
+    deps: [artifacts/stamps/train.json, artifacts/data, artifacts/mined, artifacts/model]
     params: [release]
     outs: [artifacts/snapshot, artifacts/export]
 

@@ -80,6 +80,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("ablate", "experiments:ablate", "Compare variants over seeds.").add_argument
     add("name", help="a file of configs/ablation")
     add("--seeds", type=_count, help="in place of the file's count")
+    add("--part", choices=["validation", "test"], help="in place of the file's part")
     add("--set", **overrides)
 
     command("dashboard", "experiments:dashboard", "Create or update the W&B workspace.")

@@ -3,9 +3,15 @@
 from pathlib import Path
 
 STAMPS = Path("artifacts/stamps")
+MINING = STAMPS / "mining.json"
+"""`Recipe.mining`, so that the mining stages rerun for those params alone."""
 DATA = Path("artifacts/data")
 PREPARED = Path("artifacts/prepared")
-"""Datasets that sweeps and ablations prepared for themselves."""
+"""Datasets and hard negatives that sweeps and ablations prepared for themselves."""
+TRAINED = Path("artifacts/trained")
+"""Models that ablations trained."""
+RANKER = Path("artifacts/ranker")
+MINED = Path("artifacts/mined")
 CHECKPOINTS = Path("artifacts/checkpoints")
 MODEL = Path("artifacts/model")
 SNAPSHOT = Path("artifacts/snapshot")

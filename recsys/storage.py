@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -21,11 +21,16 @@ _adapter = cache(TypeAdapter)
 
 
 def save_tree(value: Any, folder: Path, name: str) -> None:
-    """Write one file for each leaf of a dataclass, named by its dotted path."""
+    """Write one file for each leaf of a dataclass, named by its dotted path.
+
+    A field that defaults to None has no file while it is None, so one can be added to a format.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     hints = get_type_hints(type(value))
     for field in fields(value):
         child, path = getattr(value, field.name), f"{name}.{field.name}"
+        if child is None and field.default is None:
+            continue
         if is_dataclass(child):
             save_tree(child, folder, path)
         elif isinstance(child, np.ndarray):
@@ -40,8 +45,15 @@ def load_tree(kind: Any, folder: Path, name: str) -> Any:
         return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c", allow_pickle=False))
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind)
-        names = [field.name for field in fields(kind)]
-        return kind(**{key: load_tree(hints[key], folder, f"{name}.{key}") for key in names})
+        values = {}
+        for field in fields(kind):
+            hint, path = hints[field.name], f"{name}.{field.name}"
+            if field.default is None:
+                if not any(folder.glob(f"{path}.*")):
+                    continue
+                hint = hint if (folder / f"{path}.json").exists() else get_args(hint)[0]
+            values[field.name] = load_tree(hint, folder, path)
+        return kind(**values)
     return _adapter(kind).validate_json((folder / f"{name}.json").read_bytes())
 
 

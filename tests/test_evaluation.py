@@ -98,7 +98,8 @@ def test_baselines_see_the_past_and_share_the_filter(tmp_path, repeats):
     dataset = random_dataset(tmp_path, repeats=repeats)
     task = Task.build(dataset, Part.TEST, 100)
     ranked = {
-        name: rank(task) for name, _, rank in Baselines(dataset, config_of().evaluate).tuned()
+        name: rank(task, dataset.available(task.part))
+        for name, _, rank in Baselines(dataset, config_of().evaluate).tuned()
     }
     assert set(ranked) == {"popularity", "recent_popularity", "item_knn", *["buy_again"] * repeats}
     counts = Counter(dataset.before(Part.TEST).items.tolist())

@@ -121,6 +121,6 @@ def test_resampling_flattens_frequencies_and_keeps_the_total():
     counts = np.array([900, 100, 0])
     rates = sampling_rates(counts, 0.5)
     assert (rates * counts).tolist() == pytest.approx([750, 250, 0])
-    assert draw_copies(np.random.default_rng(0), np.full(10_000, 2.5)).mean() == pytest.approx(
-        2.5, abs=0.02
-    )
+    assert draw_copies(
+        np.random.default_rng(0).random(10_000), np.full(10_000, 2.5)
+    ).mean() == pytest.approx(2.5, abs=0.02)

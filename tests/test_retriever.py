@@ -136,15 +136,14 @@ def test_removals(retriever):
     assert smaller.recommend(USER).source == "popular"
 
 
-def test_serving_scores_a_position_as_training_does(tmp_path, monkeypatch):
+def test_serving_scores_a_position_as_training_does(tmp_path):
     dataset = random_dataset(tmp_path, split="leave_one_out", repeats=True)
     version, recipe = trained_version(dataset, {"model.max_length": 400, "model.id_dropout": 0})
     model, retriever = version.release.model, Retriever(version.release)
-    monkeypatch.setattr(batches, "BLANK_RATE", 0)
-    batch = next(batches.Batches(dataset, recipe, None).steps(batches.Cursor())).batch
+    batch = next(batches.Batches(dataset, recipe, None, blank_rate=0).steps(batches.Cursor())).batch
     with torch.no_grad():
         items = model.items(batch.items)
-        trained = score_batch(model, batch, recipe.loss, model.users(batch.users, items), items)
+        [trained] = score_batch(model, batch, recipe.loss, model.users(batch.users, items), items)
     item_of, places = np.argsort(dataset.items.id_rows), batch.users.histories.places.flatten()
     user_of = {row: user for user, row in enumerate(dataset.users.id_rows)}
     checked = torch.nonzero((batch.users.slots >= 0) & (batch.weights > 0)).flatten()[::9]

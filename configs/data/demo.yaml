@@ -3,6 +3,9 @@ simulate: 0
 interactions: events.csv
 items: items.csv
 users: users.csv
+funnel: funnel.csv
+engagement: [clicked]
+scenario_feature: scenario
 time_column: timestamp
 positives: clicked == 1
 title_column: title

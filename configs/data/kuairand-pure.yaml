@@ -27,3 +27,5 @@ user_features:
   onehot_feat2: category
   onehot_feat4: category
 context_features: {tab: category}
+scenario_feature: tab
+engagement: [is_click, is_like, long_view, play_time_ms]

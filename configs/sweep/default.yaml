@@ -1,4 +1,4 @@
-# The loss with its own knob, the negative mix and the learning rate.
+# The loss with its own knob, the mix of easy and hard negatives, and the learning rate.
 objectives: [ndcg@10]
 params:
   loss.name: {choices: [softmax, triplet_hinge, triplet_logistic, pointwise]}
@@ -6,6 +6,8 @@ params:
   loss.margin: {low: 0.05, high: 1.0, log: true, when: {loss.name: triplet_hinge}}
   loss.sigma: {low: 3.0, high: 30.0, log: true, when: {loss.name: triplet_logistic}}
   loss.sharpness: {low: 3.0, high: 30.0, log: true, when: {loss.name: pointwise}}
+  negatives.hard: {choices: [0.0, 0.1, 0.5]}
+  negatives.very_hard: {choices: [0.0, 0.05, 0.25]}
   train.learning_rate: {low: 0.001, high: 0.015, log: true}
 shares: [negatives.uniform, negatives.popularity, negatives.in_batch]
 starts:

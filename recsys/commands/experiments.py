@@ -50,18 +50,22 @@ def sweep(
         print("Wrote these values into params.yaml. Run `dvc repro`.")
 
 
-def ablate(name: str, seeds: int | None, assignments: list[str]) -> None:
+def ablate(name: str, seeds: int | None, part: str | None, assignments: list[str]) -> None:
     from recsys.experiments.ablation import Ablation, ablate, write_ablation
 
     config = Config.load()
     ablation = Ablation.load(config.project, name)
     base = ablation.base | parse_assignments(assignments)
-    ablation = ablation.model_copy(update={"base": base, "seeds": seeds or ablation.seeds})
+    chosen = {"base": base, "seeds": seeds or ablation.seeds, "part": part or ablation.part}
+    ablation = ablation.model_copy(update=chosen)
     with quiet("recsys.training"):
         rows = ablate(config, ablation, name)
-    line = "{variant:<20}{metric:<11}{base:.4f} to {value:.4f}  "
-    line += "{change:+.4f} [{low:+.4f}, {high:+.4f}]  {effect}"
-    print(*(line.format(**row) for row in rows if row["slice"] == "overall"), sep="\n")
+    line = "{variant:<24}{slice:<15}{metric:<11}{base:.4f} to {value:.4f}  "
+    line += "{change:+.4f} [{low:+.4f}, {high:+.4f}]  {effect:<8}{time_ratio:.2f}x time"
+    print(
+        *(line.format(**row) for row in rows if row["slice"] in ["overall", *ablation.slices]),
+        sep="\n",
+    )
     print(
         f"Wrote {write_ablation(config, ablation, name, rows)}/: table.csv, plots and report.html"
     )

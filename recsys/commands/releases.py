@@ -85,10 +85,10 @@ def remove(items: list[str], users: list[str]) -> None:
 
 
 def export(folder: Path, release: Path) -> None:
+    from recsys.retrieval.patches import load_patched
     from recsys.retrieval.portable import write_item_vectors, write_user_tower
-    from recsys.retrieval.retriever import Retriever
 
-    loaded = Retriever.load(release).release
+    loaded = load_patched(release)
     write_item_vectors(loaded, folder / "items.parquet")
     print(f"Wrote {folder / 'items.parquet'}")
     write_user_tower(loaded, folder / "user_tower.onnx")

@@ -11,11 +11,12 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel
 
+from recsys.data.exposures import Exposures, Funnel
 from recsys.data.features import Features
 from recsys.data.ragged import offsets_of, owners_of, ranges
 from recsys.storage import check_format, files_digest, load_tree, read_json, save_tree, write_json
 
-FORMAT = 1
+FORMAT = 2
 UNKNOWN = 0
 """The id-embedding row shared by all who have no training event."""
 NEVER = np.iinfo(np.int64).max
@@ -23,6 +24,7 @@ SECOND = 10**9
 """Times are int64 nanoseconds."""
 UNTIMED = np.iinfo(np.int64).min
 """The time of an event that came without one."""
+MAX_FREQUENT = 2**16
 Facets = dict[str, dict[str, list[int]]]
 """For each category or tags feature, the items that have each value. Filters read it."""
 
@@ -149,6 +151,9 @@ class Traits(BaseModel):
     cutoffs: tuple[int, int] | None
     """When validation and test begin, if that is the same moment for all users."""
     simulated: bool
+    scenario: dict[str, str] = {}
+    """The context that a query has unless it says otherwise."""
+    test_sees_validation: bool = True
 
 
 @dataclass
@@ -171,21 +176,33 @@ class Dataset:
     """[events] rows of `contexts`."""
     contexts: Features
     """The distinct request contexts. Row 0 has every value missing."""
+    released: np.ndarray | None = None
+    """[items] the `Part` in which each item enters the catalogue, if some are held out."""
+    exposures: Exposures | None = None
+    funnel: Funnel | None = None
 
     def before(self, part: Part) -> Histories:
         """Each user's events from the parts before `part`."""
         if part is Part.END:
             return self.events
-        return self.events.cut(self.bounds[:, Part.TRAIN], self.bounds[:, part])
+        return self.events.cut(self.bounds[:, Part.TRAIN], self.history_stops(part))
+
+    def history_stops(self, part: Part) -> np.ndarray:
+        """[users] the flat event at which what a query in `part` sees ends."""
+        return self.bounds[:, part if self.traits.test_sees_validation else Part.VALIDATION]
 
     def events_in(self, part: Part) -> np.ndarray:
         return ranges(self.bounds[:, part], self.bounds[:, part + 1])
 
     def available(self, part: Part) -> np.ndarray:
-        """[items] which items can be recommended when `part` begins."""
-        if self.traits.cutoffs is None or part is Part.END:
-            return np.ones(len(self.items), dtype=bool)
-        return self.available_from < self.traits.cutoffs[part - 1]
+        """[items] which items can be recommended in `part`."""
+        available = np.ones(len(self.items), dtype=bool)
+        if self.released is not None:
+            available &= self.released <= part
+        if self.traits.cutoffs and part is not Part.END:
+            # Training ends where validation begins.
+            available &= self.available_from < self.traits.cutoffs[max(part - 1, 0)]
+        return available
 
     def all_for_training(self) -> "Dataset":
         """The same data with nothing held out, in which everyone with an event has an id row."""
@@ -193,13 +210,26 @@ class Dataset:
         bounds[:, Part.VALIDATION :] = bounds[:, Part.END, None]
         logged = np.bincount(self.events.items, minlength=len(self.items)) > 0
         users, items = self.users.enrolled(self.events.lengths > 0), self.items.enrolled(logged)
-        return replace(self, bounds=bounds, users=users, items=items)
+        shown = self.exposures and replace(self.exposures, parts=0 * self.exposures.parts)
+        return replace(
+            self, bounds=bounds, users=users, items=items, released=None, exposures=shown
+        )
 
     @cached_property
     def train_counts(self) -> np.ndarray:
         """[items] training events."""
         items = self.events.items[self.events_in(Part.TRAIN)]
         return np.bincount(items, minlength=len(self.items))
+
+    @property
+    def trained_to(self) -> int:
+        """The time of the latest training event."""
+        return int(self.events.times[self.events_in(Part.TRAIN)].max())
+
+    def frequent_items(self) -> np.ndarray:
+        """The trained items, sorted: at most `MAX_FREQUENT`, so that a search stays linear."""
+        items = np.argsort(-self.train_counts, kind="stable")[:MAX_FREQUENT]
+        return np.sort(items[self.train_counts[items] > 0])
 
     def save(self, folder: Path) -> None:
         save_tree(self, folder, "data")

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from recsys.data.conditions import Condition
-from recsys.data.features import Kind
-from recsys.settings import Count, Settings
+from recsys.data.features import TRANSFER, Kind
+from recsys.settings import Count, NonNegative, Settings
 
 Format = Literal["csv", "parquet", "json", "xlsx", "tfrecord", "sequences"]
 
@@ -76,6 +76,19 @@ class DataConfig(Settings):
     """Validation events, for the `given` split."""
     test: TableSpec | None = None
     """Test events, for the `given` split."""
+    test_sees_validation: bool = True
+    """Whether a user's validation events are in the history from which the test is predicted."""
+    funnel: TableSpec | None = None
+    """Items that were retrieved and dropped: the log's user, item and time columns, and a stage."""
+    funnel_column: str = "dropped_by"
+    """The column of `funnel` with the stage that dropped the item."""
+    funnel_stages: dict[str, Literal["hard", "very_hard", "ignored"]] = {
+        "pre_ranker": "hard",
+        "ranker": "very_hard",
+    }
+    """The kind of negative that each of its values gives."""
+    transfer: str | None = None
+    """Another scenario's project or release. Its vector of each user joins the user features."""
     user_column: str = "user_id"
     """Column names match whatever their case and spacing."""
     item_column: str = "item_id"
@@ -112,6 +125,14 @@ class DataConfig(Settings):
     """Columns of `users`, each with its kind."""
     context_features: FeatureSpecs = {}
     """Columns of the log that are known when a request is made, such as the page."""
+    scenario_feature: str | None = None
+    """The context feature, of kind `category`, that names an event's scenario."""
+    scenario: str | None = None
+    """The scenario that is measured, and that a request is in unless it names another."""
+    other_scenarios: NonNegative = 1.0
+    """The loss weight of other scenarios' events. 1 trains jointly; at 0 they are only history."""
+    engagement: list[str] = []
+    """Numeric columns of the log, such as a click, a like or play time, for `model.engagement`."""
     title_column: str | None = None
     """The item names that reports show: a column of `items`, or of the log if there is none."""
     available_column: str | None = None
@@ -122,6 +143,8 @@ class DataConfig(Settings):
     """For a preset: its folder in `RECSYS_DATA_DIR`. The tables' paths are relative to it."""
     download: Download | None = None
     """For a preset: where to get that folder."""
+    convert: Literal["citeulike", "amazon_cdr"] | None = None
+    """For a preset whose files are no tables: the converter that makes tables of them."""
     simulate: int | None = Field(default=None, ge=0)
     """The seed of a simulated marketplace, whose files are then read as the tables."""
 
@@ -132,13 +155,22 @@ class DataConfig(Settings):
             ("available_column", self.available_column, "items", self.items),
             ("user_features", self.user_features, "users", self.users),
             ("weight_values", self.weight_values, "weight_column", self.weight_column),
+            ("funnel", self.funnel, "time_column", self.time_column),
+            ("scenario", self.scenario, "scenario_feature", self.scenario_feature),
         ]
         for key, value, needed, given in needs:
             if value and not given:
                 raise ValueError(f"data.{key} needs data.{needed}.")
+        named = self.context_features.get(self.scenario_feature or "")
+        if self.scenario_feature and not (named and named.kind == "category"):
+            raise ValueError("data.scenario_feature must be a category in data.context_features.")
+        if self.other_scenarios != 1 and self.scenario is None:
+            raise ValueError("data.other_scenarios needs data.scenario.")
+        if self.transfer and TRANSFER in self.user_features:
+            raise ValueError(f"data.transfer fills the user feature '{TRANSFER}'. Rename yours.")
         return self
 
     @property
     def tables(self) -> list[Table]:
         declared = [self.interactions, self.validation, self.test, self.items, self.users]
-        return [table for table in declared if table]
+        return [table for table in [*declared, self.funnel] if table]

@@ -34,13 +34,13 @@ class Accounts:
 
 
 def read_events(db: Database, config: DataConfig, root: Path) -> Accounts:
-    """Make `events(user, item, time, weight, part, title, context0..., reason)`, in file order."""
+    """Make `events(user, item, time, weight, part, title, context0..., figure0..., reason)`."""
     given = {Part.TRAIN: config.interactions, Part.VALIDATION: config.validation}
     tables = {part: table for part, table in (given | {Part.TEST: config.test}).items() if table}
     title = None if config.items else config.title_column
     columns = [config.user_column, config.item_column, config.time_column, config.weight_column]
     columns += [parse_condition(text).column for text in config.filters + config.positives]
-    columns += [*feature_columns(config.context_features), title]
+    columns += [*feature_columns(config.context_features), *config.engagement, title]
     log = load_tables(db, "log", list(tables.values()), root, filter(None, columns))
 
     user, item = log.cell(config.user_column), log.cell(config.item_column)
@@ -58,6 +58,9 @@ def read_events(db: Database, config: DataConfig, root: Path) -> Accounts:
     )
     specs = config.context_features.items()
     extras = [f"{feature_sql(values, *spec)} AS context{n}" for n, spec in enumerate(specs)]
+    extras += [
+        f"{values.number(name)}::FLOAT AS figure{n}" for n, name in enumerate(config.engagement)
+    ]
     extras += [f"{log.cell(title)} AS title"] if title else []
     ids = f"{values.id(config.user_column)} AS user, {values.id(config.item_column)} AS item"
     values.used += f" AND NOT ({faults[NOT_POSITIVE]})"

@@ -13,12 +13,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from recsys.data.ragged import offsets_of, ranges
+from recsys.data.ragged import offsets_of, owners_of, ranges
 from recsys.errors import DataError
 
 Kind = Literal["category", "tags", "number", "date", "text", "vector"]
 MISSING = 0
 """Each field's first token, which stands for an absent or unknown value."""
+TRANSFER = "transfer"
+"""The user feature that holds another release's vector of the user."""
 NUMBER_KNOTS = 16
 MAX_TOKENS_PER_VALUE = 256
 
@@ -26,7 +28,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _WORDS = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
@@ -37,7 +39,7 @@ def words(text: str) -> list[str]:
     ['red', '保', '温', '杯', '保温', '温杯']
     """
     found: list[str] = []
-    for run, word in _WORDS.findall(_folded(text)):
+    for run, word in _WORDS.findall(folded(text)):
         found += [word] if word else [*run, *(run[i : i + 2] for i in range(len(run) - 1))]
     return found
 
@@ -57,6 +59,8 @@ class Field(BaseModel):
     separator: str | None = None
     encoder: str | None = None
     """As declared, so that a request's raw value is read as the table's were."""
+    transferred: bool = False
+    """Whether this vector came from another release, and not from a table."""
 
     @classmethod
     def fit(cls, name: str, kind: Kind, values: Iterable[Any], min_count: int = 1) -> Self:
@@ -114,7 +118,7 @@ class Field(BaseModel):
             tokens = words(value)
         else:
             labels = [value] if self.kind == "category" else value
-            tokens = [_folded(label).rstrip(".") for label in labels]
+            tokens = [folded(label).rstrip(".") for label in labels]
         return list(dict.fromkeys(tokens))[:MAX_TOKENS_PER_VALUE]
 
     @cached_property
@@ -165,9 +169,41 @@ class Features:
     @property
     def are_missing(self) -> np.ndarray:
         """[n] True where no field has a known value."""
+        return np.asarray(self.missing.all(axis=1))
+
+    @property
+    def missing(self) -> np.ndarray:
+        """[n, F] True where a field's value is absent or unknown."""
         blank = first_tokens(self.fields)
         marks = offsets_of(np.isin(self.tokens, blank))[self.offsets]
-        return np.diff(marks).reshape(len(self), len(blank)).all(axis=1)
+        return np.diff(marks).reshape(len(self), len(blank)) > 0
+
+    @property
+    def bags(self) -> np.ndarray:
+        """[tokens] the bag of each token: its row * F + its field."""
+        return owners_of(np.diff(self.offsets))
+
+    def vectors_of(self, place: int) -> np.ndarray:
+        """[n, width] of the field at this place."""
+        start = sum(field.width for field in self.fields[:place])
+        return self.vectors[:, start : start + self.fields[place].width]
+
+    def transferred(self) -> dict[str, list[Any]]:
+        """The columns that no table or profile holds, as `encode` takes them."""
+        return {
+            field.name: [row.tolist() if row.any() else None for row in self.vectors_of(place)]
+            for place, field in enumerate(self.fields)
+            if field.transferred
+        }
+
+    def matrix(self) -> Any:
+        """A sparse [n, tokens + summed widths] matrix of the bags' weights and the vectors."""
+        from scipy import sparse
+
+        size = sum(field.size for field in self.fields)
+        starts = self.offsets[np.arange(len(self) + 1) * len(self.fields)]
+        bags = sparse.csr_array((self.weights, self.tokens, starts), (len(self), size))
+        return sparse.hstack([bags, sparse.csr_array(self.vectors)], format="csr")
 
     def take(self, rows: np.ndarray) -> "Features":
         width = len(self.fields)
@@ -184,6 +220,48 @@ class Features:
         fields = [field.grown(columns.get(field.name, []), min_count) for field in self.fields]
         tokens = moved_tokens(self.fields, fields)[self.tokens].astype(np.int32)
         return replace(self, fields=fields, tokens=tokens)
+
+    def replacing(self, rows: np.ndarray, others: "Features") -> "Features":
+        """With `others` in place of these rows."""
+        sources = np.arange(len(self))
+        sources[rows] = len(self) + np.arange(len(others))
+        return self.followed_by(others).take(sources)
+
+    def thinned(self, fields: np.ndarray, tokens: np.ndarray) -> "Features":
+        """Only what the [n, F] and [tokens] masks pick. A field that is left out is missing.
+
+        A bag keeps its norm, so a field that stays must keep a token.
+        """
+        bags, hidden = self.bags, np.flatnonzero(~fields.ravel())
+        kept = tokens & fields.ravel()[bags]
+        before, after = (np.bincount(bags, self.weights**2 * of, fields.size) for of in (1, kept))
+        weights = self.weights * np.sqrt(before / after.clip(1e-12), dtype=np.float32)[bags]
+        lengths = np.bincount(bags[kept], minlength=fields.size)
+        places = offsets_of(lengths)[hidden]
+        widths = [field.width for field in self.fields]
+        return Features(
+            self.fields,
+            offsets_of(lengths + ~fields.ravel()),
+            np.insert(self.tokens[kept], places, first_tokens(self.fields)[hidden % len(widths)]),
+            np.insert(weights[kept], places, 1),
+            self.vectors * np.repeat(fields, widths, axis=1),
+        )
+
+    def beside(self, other: "Features") -> "Features":
+        """The same rows, with the fields of `other` after these."""
+        both = (self, other)
+        lengths = np.hstack([np.diff(f.offsets).reshape(len(f), len(f.fields)) for f in both])
+        order = np.argsort(
+            np.concatenate([f.bags // max(len(f.fields), 1) for f in both]), kind="stable"
+        )
+        shifted = other.tokens + np.int32(sum(field.size for field in self.fields))
+        return Features(
+            self.fields + other.fields,
+            offsets_of(lengths.ravel()),
+            np.concatenate([self.tokens, shifted])[order],
+            np.concatenate([self.weights, other.weights])[order],
+            np.hstack([self.vectors, other.vectors]),
+        )
 
     def followed_by(self, other: "Features") -> "Features":
         return Features(

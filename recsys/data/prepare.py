@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,10 +23,14 @@ from recsys.data.dataset import (
 from recsys.data.declaration import DataConfig, Feature
 from recsys.data.presets import locate
 from recsys.data.ragged import offsets_of, run_starts
-from recsys.data.reader import read_tables
+from recsys.data.reader import Tables, read_tables
+from recsys.data.shown import exposures_of
 from recsys.data.splits import Log, Split
 from recsys.data.text import TEXT_CACHE, TextEncoder, encode_cached
-from recsys.errors import DataError
+from recsys.errors import DataError, suggest
+
+if TYPE_CHECKING:
+    from recsys.retrieval.transfer import Source
 
 
 @dataclass
@@ -37,7 +41,8 @@ class Prepared:
 
 def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
     encoder = partial(encode_cached, project / TEXT_CACHE)
-    tables = read_tables(config, locate(config, project))
+    source = _transfer_source(config, project)
+    tables = read_tables(config, locate(config, project), source.ids if source else ())
     if not tables.accounts.rows_kept:
         raise DataError(
             f"None of the log's {tables.accounts.rows_read} rows is left. "
@@ -46,9 +51,13 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
     rows, user_count = tables.rows, len(tables.user_ids)
     offsets = offsets_of(np.bincount(rows["user"], minlength=user_count))
     has_order = bool(config.time_column or config.file_order_is_time)
-    log = Log(Histories(offsets, rows["item"], rows["time"]), has_order, rows["part"])
-    assignment = split.assign(log)
+    events = Histories(offsets, rows["item"], rows["time"])
+    assignment = split.assign(Log(events, has_order, rows["part"], len(tables.item_ids)))
     parts = assignment.parts
+    if not (is_kept := parts != Part.END).all():
+        tables.accounts.dropped["before its held-out item's part"] = int((~is_kept).sum())
+        rows, parts = {name: column[is_kept] for name, column in rows.items()}, parts[is_kept]
+        offsets = events.where(is_kept).offsets
     in_sequence = ((parts[1:] >= parts[:-1]) | (rows["user"][1:] != rows["user"][:-1])).all()
     if not in_sequence:
         order = np.lexsort((parts, rows["user"]))
@@ -56,7 +65,10 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
     events = Histories(offsets, rows["item"], rows["time"])
     sizes = [np.bincount(rows["user"][parts == part], minlength=user_count) for part in Part]
     bounds = offsets[:-1, None] + np.cumsum([sizes[Part.END], *sizes[: Part.END]], axis=0).T
-    weights = rows["weight"] if config.repeats else rows["weight"] * first_occurrences(events)
+    is_target = np.ones(len(parts), dtype=bool) if config.repeats else first_occurrences(events)
+    weights = rows["weight"] * is_target
+    if config.scenario is not None:
+        weights *= _in_scenario(config, tables)[rows["context"]] | (parts == Part.TRAIN)
     _refuse_empty_parts(parts, weights)
 
     def trained(column: str, count: int) -> np.ndarray:
@@ -76,6 +88,8 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
             repeats=config.repeats,
             cutoffs=assignment.cutoffs,
             simulated=config.simulate is not None,
+            scenario={str(config.scenario_feature): config.scenario} if config.scenario else {},
+            test_sees_validation=config.test_sees_validation,
         ),
         users=user_rows.entities(config.user_features, config.id_buckets, encoder),
         items=item_rows.entities(config.item_features, config.id_buckets, encoder),
@@ -89,8 +103,14 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
         contexts=fit_features(
             config.context_features, tables.contexts, trained("context", tables.context_count), 1
         ),
+        released=assignment.released,
+        funnel=tables.funnel[0] if tables.funnel else None,
     )
+    dataset.exposures = exposures_of(dataset, rows, parts, tables.shown)
     joins = {"item_table": item_rows.report(), "user_table": user_rows.report()}
+    joins["funnel"] = tables.funnel[1] if tables.funnel else {}
+    if source:
+        dataset.users.features, joins["transfer"] = source.joined_to(dataset)
     report = {
         "rows_read": tables.accounts.rows_read,
         "rows_kept": tables.accounts.rows_kept,
@@ -99,10 +119,27 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
         "items": int(np.count_nonzero(np.bincount(events.items))),
         "catalogue_items": len(dataset.items),
         "events": {part.name.lower(): int(sizes[part].sum()) for part in list(Part)[: Part.END]},
-        "repeats_that_are_not_targets": int((weights == 0).sum()),
+        "repeats_that_are_not_targets": int((~is_target).sum()),
         "simulated": dataset.traits.simulated,
     }
     return Prepared(dataset, report | {name: join for name, join in joins.items() if join})
+
+
+def _transfer_source(config: DataConfig, project: Path) -> "Source | None":
+    if not config.transfer:
+        return None
+    # Only transfer makes preparing run a model, and so load torch.
+    from recsys.retrieval.transfer import Source
+
+    return Source(project / Path(config.transfer).expanduser())
+
+
+def _in_scenario(config: DataConfig, tables: Tables) -> np.ndarray:
+    if not tables.in_scenario.any():
+        names = sorted(set(filter(None, tables.contexts[str(config.scenario_feature)])))
+        hint = suggest(config.scenario, names[:30])
+        raise DataError(f"data.scenario: the log has no {config.scenario!r}. {hint}")
+    return tables.in_scenario
 
 
 @dataclass
@@ -165,7 +202,7 @@ def _refuse_empty_parts(parts: np.ndarray, weights: np.ndarray) -> None:
     for part in list(Part)[: Part.END]:
         if not targets[part]:
             cause = (
-                "its events are all repeats. Set data.repeats if those count"
+                "its events are all repeats, or in other scenarios. See data.repeats"
                 if events[part]
                 else "the log is too small, or its times too alike, for this split"
             )

@@ -7,6 +7,7 @@ import urllib.request
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from recsys.data.converters import CONVERTERS
 from recsys.data.declaration import DataConfig, Download
 from recsys.data.demo import write_marketplace
 from recsys.errors import DataError
@@ -14,6 +15,7 @@ from recsys.storage import file_digest
 
 logger = logging.getLogger(__name__)
 SIMULATED = Path("artifacts/simulated")
+CONVERTED = Path("artifacts/converted")
 
 
 def locate(config: DataConfig, project: Path) -> Path:
@@ -26,9 +28,13 @@ def locate(config: DataConfig, project: Path) -> Path:
         return project
     if found := shelved(config, project):
         logger.info("Reading %s", found)
+        if config.convert:
+            CONVERTERS[config.convert](found, project / CONVERTED / config.folder)
+            return project / CONVERTED / config.folder
         return found
     if config.download is None:
         files = ", ".join(table.path for table in config.tables)
+        files = "its publisher's files" if config.convert else files
         raise DataError(
             f"The data set '{config.folder}' was not found, and has no official download. "
             f"Set RECSYS_DATA_DIR to a folder whose '{config.folder}' holds {files}."

@@ -38,6 +38,19 @@ def points_in_ranges(
     return owners_of(last - first), ranges(first, last)
 
 
+class Timeline:
+    """Finds moments in rows that are sorted by owner and then by time."""
+
+    def __init__(self, owners: np.ndarray, times: np.ndarray) -> None:
+        self._moments, ranks = np.unique(times, return_inverse=True)
+        self._keys = owners.astype(np.int64) << 32 | ranks
+
+    def before(self, owners: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """For each owner, the flat index at which their strictly earlier rows end."""
+        ranks = np.searchsorted(self._moments, times)
+        return np.searchsorted(self._keys, owners.astype(np.int64) << 32 | ranks)
+
+
 def run_starts(*keys: np.ndarray) -> np.ndarray:
     """[n] True wherever any key differs from the element before."""
     changed = np.zeros(len(keys[0]), dtype=bool)

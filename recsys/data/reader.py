@@ -1,11 +1,10 @@
 """Reading all the declared tables into arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -13,8 +12,10 @@ from recsys.data.attributes import Attributes, finish_feature, read_attributes
 from recsys.data.dataset import NEVER
 from recsys.data.declaration import DataConfig, Feature
 from recsys.data.events import Accounts, read_events
-from recsys.data.sql import Database, literal, scratch_database
-from recsys.errors import ConfigError
+from recsys.data.exposures import Funnel
+from recsys.data.features import folded
+from recsys.data.funnel import read_funnel
+from recsys.data.sql import Database, scratch_database
 
 
 @dataclass
@@ -27,21 +28,21 @@ class Tables:
     users: Attributes
     items: Attributes
     rows: dict[str, np.ndarray]
-    """user, item, time, weight, part and context of the kept events, by user and then time."""
+    """user, item, time, weight, part, context and figures of the kept events, by user and time."""
+    shown: dict[str, np.ndarray]
+    """The same for rows that were shown and not chosen."""
     contexts: dict[str, list[Any]]
     context_count: int
     first_seen: np.ndarray
     titles: list[str | None]
+    in_scenario: np.ndarray
+    """[contexts] those of `data.scenario`, or all."""
+    funnel: tuple[Funnel, dict[str, int]] | None
 
 
-def read_tables(config: DataConfig, root: Path) -> Tables:
-    with scratch_database() as db:
-        try:
-            db.run(f"SET TimeZone = {literal(config.time_zone)}")
-        except duckdb.Error:
-            raise ConfigError(
-                f"data.time_zone: {config.time_zone!r} is no time zone such as Europe/Paris."
-            ) from None
+def read_tables(config: DataConfig, root: Path, more_users: Sequence[str] = ()) -> Tables:
+    """`more_users` are numbered too, though no table may have them."""
+    with scratch_database(config.time_zone) as db:
         items = read_attributes(
             *(db, config, root, config.items, config.item_column, config.item_features),
             title=config.title_column,
@@ -51,19 +52,12 @@ def read_tables(config: DataConfig, root: Path) -> Tables:
             db, config, root, config.users, config.user_column, config.user_features
         )
         accounts = read_events(db, config, root)
-        user_ids = _number(db, "user", users, accounts, config.min_user_events)
-        item_ids = _number(db, "item", items, accounts, config.min_item_events)
+        user_ids = _number(db, "user", [*users.ids, *more_users], accounts, config.min_user_events)
+        item_ids = _number(db, "item", items.ids, accounts, config.min_item_events)
         contexts = _number_contexts(db, config.context_features)
-        keys = [f"context{n}" for n in range(len(contexts))]
-        same = " AND ".join(f"events.{key} IS NOT DISTINCT FROM contexts.{key}" for key in keys)
-        ties = "events.rowid" if config.time_column else "items.position, part"
-        rows = db.arrays(
-            "SELECT users.position AS user, items.position AS item, time, weight, part, "
-            "contexts.position AS context FROM events JOIN users ON users.id = user "
-            f"JOIN items ON items.id = item JOIN contexts ON {same or 'true'} "
-            f"WHERE reason IS NULL ORDER BY users.position, time, {ties}",
-            accounts.rows_kept,
-        )
+        rows = _numbered_rows(db, config, "reason IS NULL", accounts.rows_kept)
+        shown = _numbered_rows(db, config, accounts.is_shown)
+        funnel = read_funnel(db, config, root) if config.funnel else None
         by_item = (
             "FROM items LEFT JOIN (SELECT item, {} AS value FROM events WHERE "
             f"reason IS NULL OR {accounts.is_shown} GROUP BY ALL) ON id = item ORDER BY position"
@@ -73,20 +67,49 @@ def read_tables(config: DataConfig, root: Path) -> Tables:
         if config.title_column and not config.items:
             titles = db.column(f"SELECT value {by_item.format('arg_min(title, rowid)')}")
         context_count = db.value("SELECT count(*) FROM contexts")
+    in_scenario = np.ones(context_count, dtype=bool)
+    if config.scenario is not None:
+        names = contexts[str(config.scenario_feature)]
+        in_scenario = np.array([folded(name or "") == folded(config.scenario) for name in names])
+        rows["weight"][~in_scenario[rows["context"]]] *= config.other_scenarios
     return Tables(
-        *(accounts, user_ids, item_ids, users, items, rows, contexts, context_count),
+        *(accounts, user_ids, item_ids, users, items, rows, shown, contexts, context_count),
         first_seen=np.array(first_seen, dtype=np.int64),
         titles=titles,
+        in_scenario=in_scenario,
+        funnel=funnel,
     )
 
 
+def _numbered_rows(
+    db: Database, config: DataConfig, condition: str, count: int | None = None
+) -> dict[str, np.ndarray]:
+    keys = [f"context{n}" for n in range(len(config.context_features))]
+    same = " AND ".join(f"events.{key} IS NOT DISTINCT FROM contexts.{key}" for key in keys)
+    source = (
+        "FROM events JOIN users ON users.id = user JOIN items ON items.id = item "
+        f"JOIN contexts ON {same or 'true'} WHERE {condition}"
+    )
+    figures = [f"figure{n}" for n in range(len(config.engagement))]
+    columns = ["users.position AS user", "items.position AS item", "time", "weight", "part"]
+    columns += ["contexts.position AS context", *figures]
+    ties = "events.rowid" if config.time_column else "items.position, part"
+    rows = db.arrays(
+        f"SELECT {', '.join(columns)} {source} ORDER BY users.position, time, {ties}",
+        db.value(f"SELECT count(*) {source}") if count is None else count,
+    )
+    nothing = np.zeros((len(rows["user"]), 0), dtype=np.float32)
+    rows["figures"] = np.column_stack([nothing, *map(rows.pop, figures)])
+    return rows
+
+
 def _number(
-    db: Database, side: str, table: Attributes, accounts: Accounts, floor: int
+    db: Database, side: str, listed: list[str], accounts: Accounts, floor: int
 ) -> list[str]:
     """Make the SQL table `users` or `items`, sorted by id so that file order has no effect."""
     ids = f"SELECT DISTINCT {side} AS id FROM events WHERE reason IS NULL"
     if floor == 1:
-        db.connection.register("listed", pa.table({"id": pa.array(table.ids, pa.string())}))
+        db.connection.register("listed", pa.table({"id": pa.array(listed, pa.string())}))
         ids += f" OR {accounts.is_shown} UNION SELECT id FROM listed"
     db.run(
         f"CREATE TABLE {side}s AS SELECT id, (row_number() OVER (ORDER BY id) - 1)::INT "

@@ -22,13 +22,16 @@ class Log:
     has_order: bool
     given_parts: np.ndarray
     """[events] the part whose file each event came from."""
+    item_count: int
 
 
 @dataclass
 class Assignment:
     parts: np.ndarray
-    """[events] each event's `Part`."""
+    """[events] each event's `Part`, or `END` for one that is dropped."""
     cutoffs: tuple[int, int] | None = None
+    released: np.ndarray | None = None
+    """[items] the part in which each item enters the catalogue, if some are held out."""
 
 
 class Split(Settings):
@@ -86,15 +89,53 @@ class LeaveOneOut(Split):
         return Assignment(parts)
 
 
-class RandomEvents(ByShares):
-    """Events are held out at random, and histories become sets."""
-
+class AtRandom(ByShares):
     seed: int = Field(default=0, ge=0)
     """Apart from the top-level seed, so that training seeds share one split."""
+
+    def parts_of(self, eligible: np.ndarray) -> np.ndarray:
+        """[n] parts, in exact shares of those that the [n] mask picks. The rest train."""
+        parts, count = np.zeros(len(eligible), dtype=np.int8), np.count_nonzero(eligible)
+        places = (np.random.default_rng([self.seed, 1]).permutation(count) + 0.5) / count
+        parts[eligible] = self.parts_at(places)
+        return parts
+
+
+class RandomEvents(AtRandom):
+    """Events are held out at random, and histories become sets."""
 
     def assign(self, log: Log) -> Assignment:
         draws = np.random.default_rng(self.seed).random(len(log.events.items))
         return Assignment(self.parts_at(draws))
+
+
+class HeldOutUsers(AtRandom):
+    """Whole users are held out, and are asked about with no history."""
+
+    def assign(self, log: Log) -> Assignment:
+        return Assignment(np.repeat(self.parts_of(log.events.lengths > 0), log.events.lengths))
+
+
+class HeldOutItems(AtRandom):
+    """Whole items are held out. Some events of the other items are too, to compare them with."""
+
+    events: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    """The share of events in each held-out part: the latest, or with no order random ones."""
+
+    def assign(self, log: Log) -> Assignment:
+        released = self.parts_of(np.bincount(log.events.items, minlength=log.item_count) > 0)
+        first_part = released[log.events.items]
+        if not log.has_order:
+            parts = (
+                RandomEvents(validation=self.events, test=self.events, seed=self.seed)
+                .assign(log)
+                .parts
+            )
+            return Assignment(np.where(first_part > 0, first_part, parts), None, released)
+        # A held-out item is listed as its part begins, so its earlier events never happened.
+        by_time = GlobalTime(validation=self.events, test=self.events).assign(log)
+        parts = np.where(by_time.parts < first_part, np.int8(Part.END), by_time.parts)
+        return Assignment(parts, by_time.cutoffs, released)
 
 
 class Given(Split):

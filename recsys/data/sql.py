@@ -11,6 +11,8 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from recsys.errors import ConfigError
+
 MEMORY_LIMIT = "1500MB"
 
 
@@ -56,7 +58,7 @@ class Database:
 
 
 @contextmanager
-def scratch_database() -> Iterator[Database]:
+def scratch_database(time_zone: str = "UTC") -> Iterator[Database]:
     options: dict[str, Any] = {
         "memory_limit": MEMORY_LIMIT,
         "autoinstall_known_extensions": False,
@@ -66,5 +68,11 @@ def scratch_database() -> Iterator[Database]:
         TemporaryDirectory(prefix="recsys-") as folder,
         duckdb.connect(config=options | {"temp_directory": f"{folder}/spill"}) as connection,
     ):
-        connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        connection.execute("SET enable_progress_bar = false")
+        try:
+            connection.execute(f"SET TimeZone = {literal(time_zone)}")
+        except duckdb.Error:
+            raise ConfigError(
+                f"data.time_zone: {time_zone!r} is no time zone such as Europe/Paris."
+            ) from None
         yield Database(connection, Path(folder))

@@ -64,5 +64,10 @@ class TrendTable:
             counts = advance(counts, during, half_lives)
         return cls(starts, inputs)
 
+    def beside(self, figures: np.ndarray) -> "TrendTable":
+        """With [items, periods or 1, F] figures after the trend inputs."""
+        figures = np.broadcast_to(figures, (*self.inputs.shape[:2], figures.shape[2]))
+        return TrendTable(self.starts, np.concatenate([self.inputs, figures], 2, dtype=np.float16))
+
     def period_of(self, times: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, times, side="right") - 1

@@ -15,13 +15,16 @@ import torch
 from scipy import sparse
 
 from recsys.data.dataset import Dataset, Histories, Part
+from recsys.data.features import first_tokens
 from recsys.data.neighbours import Neighbours, nearest_items
 from recsys.data.trends import decayed_counts
 from recsys.evaluation.config import EvaluateConfig
-from recsys.evaluation.task import Task
+from recsys.evaluation.task import Rank, Task
 from recsys.retrieval.exact import Ranking, rank_all
 
 TUNING_USERS = 2000
+MIN_COLD_SHARE = 0.02
+"""Of validation events. With fewer cold targets, a content baseline is not worth its time."""
 Setting = dict[str, Any]
 
 
@@ -29,7 +32,7 @@ Setting = dict[str, Any]
 class Baseline:
     grid: list[Setting]
     rank: Callable[..., Ranking]
-    """Takes a task, and a setting as keywords."""
+    """Takes what a `Rank` does, and a setting as keywords."""
 
 
 class Baselines:
@@ -37,11 +40,12 @@ class Baselines:
         self._dataset, self._config = dataset, config
         self._counts: dict[tuple[Part, float | None], np.ndarray] = {}
 
-    def tuned(self) -> Iterator[tuple[str, Setting, Callable[[Task], Ranking]]]:
+    def tuned(self) -> Iterator[tuple[str, Setting, Rank]]:
         """Each baseline that suits the data, with its best setting on validation."""
         task = Task.build(self._dataset, Part.VALIDATION, TUNING_USERS)
         for name, baseline in self._candidates().items():
-            hits = [task.hits(baseline.rank(task, **setting)) for setting in baseline.grid]
+            allowed = self._dataset.available(Part.VALIDATION)
+            hits = [task.hits(baseline.rank(task, allowed, **setting)) for setting in baseline.grid]
             table = np.array([[h.by_user(m).mean() for m in self._config.headline] for h in hits])
             best = baseline.grid[(table / table.max(axis=0).clip(1e-12)).sum(axis=1).argmax()]
             yield name, best, partial(baseline.rank, **best)
@@ -58,31 +62,54 @@ class Baselines:
         if traits.repeats:
             grid = [{"memory": memory} for memory in (None, 512, 128, 32, 8)]
             candidates["buy_again"] = Baseline(grid, self._buy_again)
+        if self._has_cold_targets():
+            candidates["tf_idf"] = Baseline(
+                [{"memory": memory} for memory in memories], self._content
+            )
         return candidates
 
-    def _popular(self, task: Task, half_life: float | None = None) -> Ranking:
+    def _has_cold_targets(self) -> bool:
+        dataset = self._dataset
+        is_cold = (
+            dataset.train_counts[dataset.events.items[dataset.events_in(Part.VALIDATION)]] == 0
+        )
+        return bool(dataset.items.features.fields) and is_cold.mean() >= MIN_COLD_SHARE
+
+    def _popular(self, task: Task, allowed: np.ndarray, half_life: float | None = None) -> Ranking:
         """`half_life` is a share of the training events."""
         counts = torch.from_numpy(self._popularity(task.part, half_life))
-        return self._rank(task, lambda block: counts.repeat(block.stop - block.start, 1))
+        return self._rank(task, allowed, lambda block: counts.repeat(block.stop - block.start, 1))
 
-    def _item_knn(self, task: Task, neighbours: int, memory: int | None) -> Ranking:
+    def _item_knn(
+        self, task: Task, allowed: np.ndarray, neighbours: int, memory: int | None
+    ) -> Ranking:
         similar = self._neighbours.top(neighbours)
         weights = self._remembered(task.histories, memory)
-        return self._rank_sparse(task, lambda block: weights[block] @ similar)
+        return self._rank_filled(task, allowed, lambda block: (weights[block] @ similar).toarray())
 
-    def _buy_again(self, task: Task, memory: int | None) -> Ranking:
+    def _buy_again(self, task: Task, allowed: np.ndarray, memory: int | None) -> Ranking:
         weights = self._remembered(task.histories, memory)
-        return self._rank_sparse(task, lambda block: weights[block])
+        return self._rank_filled(task, allowed, lambda block: weights[block].toarray())
 
-    def _rank_sparse(self, task: Task, score: Callable[[slice], Any]) -> Ranking:
+    def _content(self, task: Task, allowed: np.ndarray, memory: int | None) -> Ranking:
+        profiles, items = self._remembered(task.histories, memory) @ self._tf_idf, self._tf_idf
+        return self._rank_filled(
+            task, allowed, lambda block: (items @ profiles[block].toarray().T).T.copy()
+        )
+
+    def _rank_filled(
+        self, task: Task, allowed: np.ndarray, score: Callable[[slice], Any]
+    ) -> Ranking:
         """Popularity breaks ties, and fills the list of a user with too little history."""
         counts = self._popularity(task.part, 1 / 16 if self._dataset.traits.cutoffs else None)
         fill = torch.from_numpy(counts / counts.max() * 1e-3)
-        return self._rank(task, lambda block: torch.from_numpy(score(block).toarray()).add_(fill))
+        return self._rank(task, allowed, lambda block: torch.from_numpy(score(block)).add_(fill))
 
-    def _rank(self, task: Task, score: Callable[[slice], torch.Tensor]) -> Ranking:
+    def _rank(
+        self, task: Task, allowed: np.ndarray, score: Callable[[slice], torch.Tensor]
+    ) -> Ranking:
         excluded = task.histories.last(0) if self._dataset.traits.repeats else task.histories
-        return rank_all(score, self._dataset.available(task.part), excluded, self._config.depth + 1)
+        return rank_all(score, allowed, excluded, self._config.depth + 1)
 
     def _popularity(self, part: Part, half_life: float | None) -> np.ndarray:
         dataset = self._dataset
@@ -100,6 +127,17 @@ class Baselines:
         weights = np.exp2(-later / (memory or np.inf)).astype(np.float32)
         shape = (len(histories), len(self._dataset.items))
         return sparse.csr_array((weights, (owners, histories.items)), shape=shape)
+
+    @cached_property
+    def _tf_idf(self) -> Any:
+        """[items, columns] of unit length, or zero for an item with no known feature."""
+        features, trained = self._dataset.items.features, self._dataset.train_counts > 0
+        present = (matrix := features.matrix()).astype(bool)
+        rarity = np.log((1 + trained.sum()) / (1 + present[trained].sum(axis=0))) + 1
+        rarity[first_tokens(features.fields)] = 0
+        matrix = matrix.multiply(rarity)
+        norms = np.sqrt(matrix.power(2).sum(axis=1)).clip(1e-12)
+        return matrix.multiply(1 / norms[:, None]).tocsr().astype(np.float32)
 
     @cached_property
     def _neighbours(self) -> Neighbours:

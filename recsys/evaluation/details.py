@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from recsys.data.dataset import Dataset
+from recsys.data.information import item_information
 from recsys.evaluation.config import EvaluateConfig
 from recsys.evaluation.evaluate import Comparison, Measurement
 from recsys.evaluation.slices import OVERALL
@@ -25,6 +26,7 @@ def describe(comparison: Comparison, dataset: Dataset, config: EvaluateConfig) -
             for k in depths.tolist()
         ],
         "popularity_bias": _popularity_bias(comparison.test, dataset, config.ks[0]),
+        "information": _information(dataset),
         "examples": _examples(comparison.test, dataset),
     }
 
@@ -43,6 +45,16 @@ def _popularity_bias(test: Measurement, dataset: Dataset, k: int) -> list[dict[s
     return [
         {"items": band} | {name: share[place] for name, share in shares.items()}
         for place, band in enumerate(names)
+    ]
+
+
+def _information(dataset: Dataset) -> list[dict[str, Any]]:
+    """The mutual information between item features, as rows of a table."""
+    names = [field.name for field in dataset.items.features.fields]
+    matrix = item_information(dataset).round(6).tolist() if len(names) > 1 else []
+    return [
+        {"": name} | dict(zip(names, row, strict=True))
+        for name, row in zip(names, matrix, strict=False)
     ]
 
 

@@ -10,8 +10,8 @@ from recsys.evaluation.baselines import Baselines
 from recsys.evaluation.config import EvaluateConfig
 from recsys.evaluation.intervals import bootstrap
 from recsys.evaluation.metrics import Hits, catalogue_metrics, ranking_metrics
-from recsys.evaluation.slices import OVERALL, sliced_hits
-from recsys.evaluation.task import Task
+from recsys.evaluation.slices import AMONG_COLD, OVERALL, sliced_hits, unseen_items
+from recsys.evaluation.task import Rank, Task
 from recsys.models.towers import TwoTower
 from recsys.retrieval.exact import Ranking
 from recsys.retrieval.release import Knowledge, Release
@@ -32,16 +32,19 @@ class Measurement:
     slices: dict[str, Metrics]
 
     @classmethod
-    def of(
-        cls, dataset: Dataset, task: Task, ranking: Ranking, config: EvaluateConfig
-    ) -> "Measurement":
+    def of(cls, dataset: Dataset, task: Task, rank: Rank, config: EvaluateConfig) -> "Measurement":
+        available, unseen = dataset.available(task.part), unseen_items(dataset, task.part)
+        ranking = rank(task, available)
         hits = sliced_hits(dataset, task, ranking, config)
+        # With no more of them than a list holds, every one would be found.
+        if unseen.sum() > config.depth and len((cold := task.narrowed(unseen)).users):
+            rows = np.searchsorted(task.users, cold.users)
+            hits[AMONG_COLD] = cold.hits(rank(cold, unseen)).spread(rows, len(task.users))
         slices = {
             name: {"users": int(np.count_nonzero(found.targets))}
             | ranking_metrics(found, config.ks)
             for name, found in hits.items()
         }
-        available = dataset.available(task.part)
         spread = catalogue_metrics(ranking.items, available, dataset.train_counts, config.ks)
         return cls(task, ranking, hits, slices.pop(OVERALL) | spread, slices)
 
@@ -50,9 +53,11 @@ def measure(
     retriever: Retriever, dataset: Dataset, part: Part, config: EvaluateConfig
 ) -> Measurement:
     """`retriever` must know the dataset up to `part`, and no further."""
-    task = Task.build(dataset, part, config.max_users)
-    ranking = retriever.rank(retriever.known.queries(task.users), config.depth + 1)
-    return Measurement.of(dataset, task, ranking, config)
+
+    def rank(task: Task, allowed: np.ndarray) -> Ranking:
+        return retriever.rank(retriever.known.queries(task.users), config.depth + 1, allowed)
+
+    return Measurement.of(dataset, Task.build(dataset, part, config.max_users), rank, config)
 
 
 def measure_model(
@@ -86,8 +91,7 @@ def compare(snapshot: Retriever, dataset: Dataset, config: EvaluateConfig) -> Co
     baselines, verdict = {}, []
     for name, setting, rank in Baselines(dataset, config).tuned():
         on_validation, baselines[name] = (
-            Measurement.of(dataset, ours.task, rank(ours.task), config)
-            for ours in (validation, test)
+            Measurement.of(dataset, ours.task, rank, config) for ours in (validation, test)
         )
         metrics["baselines"][name] = {
             "validation": on_validation.overall,

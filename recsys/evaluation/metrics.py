@@ -37,6 +37,14 @@ class Hits:
         """Only the queries that the [Q] mask picks keep their targets."""
         return Hits(self.found, self.targets * queries)
 
+    def spread(self, rows: np.ndarray, queries: int) -> "Hits":
+        """As these `rows` of more queries, of which the others have no target."""
+        hits = Hits(
+            np.zeros((queries, self.found.shape[1]), dtype=bool), np.zeros(queries, dtype=int)
+        )
+        hits.found[rows], hits.targets[rows] = self.found, self.targets
+        return hits
+
     def by_user(self, metric: str) -> np.ndarray:
         """A metric such as `ndcg@10` for each query that has a target."""
         kind, depth = metric.split("@")

@@ -1,23 +1,33 @@
-"""Slices of the targets (head, tail, cold) and of the users (new, short history, active)."""
+"""Slices of the targets (head, tail, warm, cold) and of the users (new, short history, active)."""
 
 import numpy as np
 
-from recsys.data.dataset import Dataset
+from recsys.data.dataset import Dataset, Part
 from recsys.evaluation.config import EvaluateConfig
 from recsys.evaluation.metrics import Hits
 from recsys.evaluation.task import Task
 from recsys.retrieval.exact import Ranking
 
 OVERALL = "overall"
-SLICES = ("head", "tail", "cold", "new_users", "short_history", "active_users")
+AMONG_COLD = "among_cold"
+"""Targets with no event before their part, in a ranking of only such items."""
+SLICES = ("head", "tail", "warm", "cold", AMONG_COLD, "new_users", "short_history", "active_users")
 
 
 def item_slices(dataset: Dataset, head_share: float) -> dict[str, np.ndarray]:
-    """[items] masks that divide the catalogue."""
+    """[items] masks. Head and tail together are warm."""
     counts = dataset.train_counts
     head = np.zeros(len(counts), dtype=bool)
     head[np.argsort(-counts, kind="stable")[: round(head_share * np.count_nonzero(counts))]] = True
-    return {"head": head, "tail": ~head & (counts > 0), "cold": counts == 0}
+    return {"head": head, "tail": ~head & (counts > 0), "warm": counts > 0, "cold": counts == 0}
+
+
+def unseen_items(dataset: Dataset, part: Part) -> np.ndarray:
+    """[items] those that can be recommended in `part`, and have no event before it."""
+    unseen = dataset.available(part) & (dataset.train_counts == 0)
+    if part is Part.TEST:
+        unseen[dataset.events.items[dataset.events_in(Part.VALIDATION)]] = False
+    return unseen
 
 
 def sliced_hits(

@@ -1,5 +1,6 @@
 """What a recommender is asked: one query a user, whose targets are their events in a part."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,9 @@ from recsys.data.dataset import Dataset, Histories, Part
 from recsys.data.ragged import owners_of, ranges
 from recsys.evaluation.metrics import Hits
 from recsys.retrieval.exact import Ranking
+
+Rank = Callable[["Task", np.ndarray], Ranking]
+"""A recommender: it ranks, for a task's queries, the items that an [items] mask allows."""
 
 
 @dataclass
@@ -34,8 +38,17 @@ class Task:
         asked = np.isin(owners, users)
         queries = np.searchsorted(users, owners[asked])
         pairs = np.unique(queries << 32 | dataset.events.items[events[asked]])
-        histories = dataset.events.cut(dataset.bounds[users, Part.TRAIN], starts[users])
+        histories = dataset.events.cut(
+            dataset.bounds[users, Part.TRAIN], dataset.history_stops(part)[users]
+        )
         return cls(part, users, histories, pairs >> 32, pairs & 0xFFFFFFFF)
+
+    def narrowed(self, items: np.ndarray) -> "Task":
+        """Only the targets that the [items] mask picks, and the queries that have one."""
+        chosen = items[self.target_items]
+        rows, queries = np.unique(self.target_queries[chosen], return_inverse=True)
+        histories = self.histories.take(rows)
+        return Task(self.part, self.users[rows], histories, queries, self.target_items[chosen])
 
     def hits(self, ranking: Ranking, items: np.ndarray | None = None) -> Hits:
         """Judge a ranking of k + 1 items at depth k, on the targets that the [items] mask picks.

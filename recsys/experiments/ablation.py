@@ -34,6 +34,8 @@ class Ablation(Settings):
     """Runs of each, from the project's seed upwards."""
     metrics: Annotated[list[RankingMetric], Field(min_length=1)] = ["ndcg@10", "recall@50"]
     """Each is compared overall and by slice."""
+    slices: list[Literal[SLICES]] = []  # type: ignore[valid-type]
+    """Those that the variants aim at. The command prints them beside the overall change."""
     part: Literal["validation", "test"] = "validation"
     """Use `test` only to report on choices that are already made."""
 

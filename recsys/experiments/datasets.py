@@ -2,7 +2,9 @@
 
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from recsys import layout
@@ -10,8 +12,11 @@ from recsys.config import Config
 from recsys.data.dataset import Dataset, stored_digest
 from recsys.data.prepare import prepare
 from recsys.data.presets import locate
-from recsys.experiments.fingerprints import data_fingerprint
+from recsys.experiments.fingerprints import TRAINING, code_digest, data_fingerprint
+from recsys.funnel.files import MINED, load_negatives, save_negatives
+from recsys.funnel.negatives import Job
 from recsys.storage import json_digest
+from recsys.training.config import Recipe
 
 KEPT_OPEN = 4
 
@@ -20,6 +25,19 @@ KEPT_OPEN = 4
 class Loaded:
     dataset: Dataset
     digest: str
+    folder: Path
+
+    def hard_negatives(self, recipe: Recipe) -> np.ndarray | None:
+        """Mined once for all the trials and workers whose mining settings agree."""
+        if recipe.mining is None:
+            return None
+        folder = self.folder / f"mined-{json_digest([recipe.mining, code_digest(TRAINING)])}"
+        with FileLock(folder.with_suffix(".lock")):
+            if not (folder / MINED).exists():
+                job = Job.parse(recipe.mining)
+                hard = job.negatives(self.dataset, job.ranker(self.dataset)[0])
+                save_negatives(hard, folder, job.source(self.dataset))
+        return load_negatives(folder)
 
 
 class Datasets:
@@ -44,4 +62,4 @@ def _load(config: Config) -> Loaded:
         if not (folder / "manifest.json").exists():
             shutil.rmtree(folder, ignore_errors=True)
             prepare(config.data, config.split, config.project).dataset.save(folder)
-    return Loaded(Dataset.load(folder), stored_digest(folder))
+    return Loaded(Dataset.load(folder), stored_digest(folder), folder)

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING
 
 import recsys
 from recsys.config import Config
+from recsys.data.declaration import Table
 from recsys.data.files import files_of
 from recsys.data.presets import shelved
+from recsys.retrieval.manifest import MANIFEST
+from recsys.retrieval.store import find_release
 from recsys.storage import file_digest, files_digest, json_digest
 
 if TYPE_CHECKING:
@@ -17,7 +20,16 @@ if TYPE_CHECKING:
 
 PACKAGE = Path(recsys.__file__).parent
 PREPARING = ("data", "stages/prepare.py")
-TRAINING = (*PREPARING, "models", "objectives", "training", "evaluation", "retrieval", "stages")
+TRAINING = (
+    *PREPARING,
+    "models",
+    "objectives",
+    "training",
+    "funnel",
+    "evaluation",
+    "retrieval",
+    "stages",
+)
 
 
 def input_files(config: Config) -> list[Path]:
@@ -26,7 +38,14 @@ def input_files(config: Config) -> list[Path]:
     root = shelved(data, config.project) if data.folder else config.project
     if data.simulate is not None or root is None:
         return []
-    return [file for table in data.tables for file in files_of(table, root)]
+    tables = [Table(path=".")] if data.convert else data.tables
+    return [file for table in tables for file in files_of(table, root)]
+
+
+def transfer_files(config: Config) -> list[Path]:
+    """The manifest of the release that `data.transfer` names, which stands for all of it."""
+    source = config.data.transfer
+    return [find_release(config.project / Path(source).expanduser()) / MANIFEST] if source else []
 
 
 def custom_files(components: Iterable[object]) -> list[Path]:
@@ -38,7 +57,7 @@ def custom_files(components: Iterable[object]) -> list[Path]:
 
 def data_fingerprint(config: Config) -> str:
     """Of everything that decides the prepared data."""
-    files = [*input_files(config), *custom_files([config.split])]
+    files = [*input_files(config), *transfer_files(config), *custom_files([config.split])]
     sections = [config.data.dump(), config.split.dump()]
     return json_digest([code_digest(PREPARING), files_digest(files), sections])
 

@@ -54,6 +54,7 @@ def run_report(
         training=training,
         index=index,
         examples=details["examples"],
+        information=details["information"],
         first=first,
         recall=recall,
         k=k,

@@ -6,20 +6,26 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from filelock import FileLock
 
 from recsys import layout
 from recsys.config import Config
 from recsys.data.dataset import Part
 from recsys.evaluation.evaluate import measure_model
 from recsys.evaluation.metrics import RANKING_METRICS
-from recsys.experiments.datasets import Datasets
+from recsys.experiments.datasets import Datasets, Loaded
 from recsys.experiments.fingerprints import training_fingerprint
 from recsys.experiments.keys import log_epoch
 from recsys.experiments.measures import evaluation_for
-from recsys.experiments.tracking import flatten, track
-from recsys.storage import check_format, json_digest, replacing
+from recsys.experiments.tracking import Tracker, flatten, track
+from recsys.models.files import load_model, save_model
+from recsys.models.towers import TwoTower
+from recsys.storage import check_format, json_digest, read_json, replacing, write_json
+from recsys.training.config import Recipe
 from recsys.training.defaults import resolve
+from recsys.training.finishing import finish
 from recsys.training.fit import fit
+from recsys.training.hardware import device_of
 
 FORMAT = 1
 logger = logging.getLogger(__name__)
@@ -46,11 +52,8 @@ def stored_run(
     path = config.project / layout.STUDIES / "runs" / f"{json_digest(job)}.npz"
     logger.info("%s: %s", name, "reusing a finished run" if path.exists() else "training")
     if not path.exists():
-        checkpoint = path.with_suffix(".safetensors")
         with track(config, "variant", group, loaded.digest, name) as tracker:
-            start = time.perf_counter()
-            model = fit(loaded.dataset, recipe, checkpoint, partial(log_epoch, tracker)).model
-            seconds = time.perf_counter() - start
+            model, seconds = _trained(config, loaded, recipe, tracker)
             found = measure_model(model, loaded.dataset, part, evaluation)
             tracker.log({part.name.lower(): found.overall})
         users = np.array([loaded.dataset.users.ids[user] for user in found.task.users])
@@ -61,7 +64,6 @@ def stored_run(
                 values[hits.targets > 0] = hits.by_user(metric)
         with replacing(path) as scratch:
             np.savez_compressed(scratch, format=FORMAT, users=users, seconds=seconds, **arrays)
-        checkpoint.unlink(missing_ok=True)
     with np.load(path, allow_pickle=False) as stored:
         check_format(int(stored["format"]), FORMAT, path)
         by_user, figures = (
@@ -70,3 +72,24 @@ def stored_run(
         )
         figures = {key: float(value) for key, value in figures.items()}
         return Run(stored["users"], by_user, figures, float(stored["seconds"]))
+
+
+def _trained(
+    config: Config, loaded: Loaded, recipe: Recipe, tracker: Tracker
+) -> tuple[TwoTower, float]:
+    """The model and its seconds of training. Runs that differ only after training share it."""
+    towers = recipe.towers_only()
+    job = [loaded.digest, towers.dump(), training_fingerprint(recipe)]
+    folder = config.project / layout.TRAINED / json_digest(job)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if not (folder / "seconds.json").exists():
+            checkpoint, hard = folder / "checkpoint.safetensors", loaded.hard_negatives(recipe)
+            start = time.perf_counter()
+            trained = fit(loaded.dataset, towers, checkpoint, partial(log_epoch, tracker), hard)
+            save_model(trained.model, folder)
+            write_json(folder / "seconds.json", time.perf_counter() - start)
+            checkpoint.unlink(missing_ok=True)
+    model, start = load_model(folder).to(device_of(recipe.train)), time.perf_counter()
+    finish(model, loaded.dataset, recipe)
+    return model, read_json(folder / "seconds.json") + time.perf_counter() - start

@@ -1,14 +1,16 @@
 """The `model` section. Each choice of history encoder is a subclass."""
 
 from abc import abstractmethod
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from recsys.data.dataset import Traits
 from recsys.errors import ConfigError
+from recsys.models.groups import GroupsConfig
 from recsys.models.history import CausalAttention, HistoryEncoder, MeanPooling
-from recsys.settings import AUTO, Auto, Count, Settings, Share
+from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings, Share
 
 
 class ModelConfig(Settings):
@@ -32,6 +34,32 @@ class ModelConfig(Settings):
     """Whether an item's recent popularity adds to its scores. Needs the `time` split."""
     repeat_boost: Auto[bool] = AUTO
     """Whether how often and how lately the user had an item adds to its score."""
+    content_prior: Auto[bool] = AUTO
+    """Whether each feature value adds a learned number to an item's scores, as a new item needs."""
+    feature_dropout: Auto[Share] = AUTO
+    """How often training hides one of an item's tags or words."""
+    history_dropout: Auto[Share] = AUTO
+    """How often training hides a position's whole history, which teaches it about new users."""
+    popularity_penalty: NonNegative = 0.0
+    """After training, this times log(1 + an item's events) is taken from its scores."""
+    new_user_gate: bool = False
+    """Whether an is-new indicator reweights the user tower's inputs, and joins its output."""
+    new_user_events: Count = 3
+    """For that gate, a user with fewer events than this is new."""
+    mapper: int = Field(default=0, ge=0)
+    """The hidden width of the mapper from `data.transfer`'s vector. 0 makes it linear."""
+    engagement: Literal["off", "observed", "predicted"] = "off"
+    """Whether `data.engagement` adds to scores, from the mean or from a prediction by content."""
+    engagement_confidence: Positive = 20.0
+    """The rows at which an item's observed figure counts as much as that starting value."""
+    groups: GroupsConfig = GroupsConfig()
+    """Types of users and items, through which a user with no history is answered."""
+
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> "ModelConfig":
+        """From a trained model's files. A method that its format did not have was off."""
+        off = {"content_prior": False, "feature_dropout": 0.0, "history_dropout": 0.0}
+        return cls.parse(off | dict(values), "model")
 
     @abstractmethod
     def history_encoder(self) -> HistoryEncoder | None: ...

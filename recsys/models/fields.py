@@ -38,7 +38,7 @@ def embedding(rows: int, width: int, scale: float = INITIAL_SCALE) -> nn.Embeddi
 class FieldEncoder(nn.Module):
     """One embedding for each field, with the id first if `id_rows` is not 0."""
 
-    def __init__(self, fields: list[Field], id_rows: int, dimension: int) -> None:
+    def __init__(self, fields: list[Field], id_rows: int, dimension: int, mapper: int = 0) -> None:
         super().__init__()
         self.count = len(fields) + bool(id_rows)
         self.ids = embedding(id_rows, dimension) if id_rows else None
@@ -46,6 +46,13 @@ class FieldEncoder(nn.Module):
         self.widths = {place: field.width for place, field in enumerate(fields) if field.width}
         self.projections = nn.ParameterList(
             torch.randn(width, dimension) * INITIAL_SCALE for width in self.widths.values()
+        )
+        self.mappers = nn.ModuleDict(
+            {
+                str(place): _mapper(field.width, mapper, dimension)
+                for place, field in enumerate(fields)
+                if field.transferred and mapper
+            }
         )
 
     def forward(self, inputs: FieldInputs) -> list[Tensor]:
@@ -66,9 +73,20 @@ class FieldEncoder(nn.Module):
         start = 0
         with torch.autocast(bags.device.type, enabled=False):
             for (place, width), matrix in zip(self.widths.items(), self.projections, strict=True):
-                fields[place] = fields[place] + inputs.vectors[:, start : start + width] @ matrix
+                vectors = inputs.vectors[:, start : start + width]
+                fields[place] = fields[place] + vectors @ matrix
+                if str(place) in self.mappers:
+                    fields[place] = fields[place] + self.mappers[str(place)](vectors)
                 start += width
         return embedded + fields
+
+
+def _mapper(width: int, hidden: int, dimension: int) -> nn.Module:
+    """What a network adds to the linear map. A missing vector is zeros, and stays so."""
+    first, last = nn.Linear(width, hidden, bias=False), nn.Linear(hidden, dimension, bias=False)
+    nn.init.normal_(first.weight)
+    nn.init.zeros_(last.weight)
+    return nn.Sequential(first, nn.GELU(), last)
 
 
 class Join(nn.Module):

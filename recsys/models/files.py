@@ -9,7 +9,7 @@ from recsys.models.spec import ModelSpec
 from recsys.models.towers import TwoTower
 from recsys.storage import check_format, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save_model(model: TwoTower, folder: Path) -> None:

@@ -62,17 +62,30 @@ def to_device(value: T, device: torch.device) -> T:
 
 @torch.no_grad()
 def embed_items(
-    model: TwoTower, features: Features, id_rows: np.ndarray, recent: np.ndarray
+    model: TwoTower,
+    features: Features,
+    id_rows: np.ndarray,
+    recent: np.ndarray,
+    totals: np.ndarray | None,
 ) -> Tensor:
-    """[n, d + 1]: unit vectors, then the prior. `recent` holds [n, K] decayed counts."""
+    """[n, d + 1]: unit vectors, then the prior.
+
+    `recent` holds [n, K] decayed counts, and `totals` the [n, F, 2] totals of engagement.
+    """
     vectors = torch.empty(len(id_rows), model.spec.config.dimension + 1, device=model.device)
     for start in range(0, len(id_rows), ITEMS_AT_ONCE):
         span = slice(start, start + ITEMS_AT_ONCE)
-        rows = np.arange(*span.indices(len(id_rows)))
-        inputs = to_device(FieldInputs.of(features.take(rows), id_rows[span]), model.device)
-        trends = torch.from_numpy(trend_inputs(recent[span, None])).to(model.device)
+        block = features.take(np.arange(*span.indices(len(id_rows))))
+        inputs = to_device(FieldInputs.of(block, id_rows[span]), model.device)
+        trends = trend_inputs(recent[span])
+        if model.items.engagement is not None and totals is not None:
+            trends = np.hstack([trends, model.items.engagement.figures(block, totals[span])])
         vectors[span, :-1] = model.items(inputs)
-        vectors[span, -1:] = model.items.prior(inputs.id_rows, trends)
+        vectors[span, -1:] = model.items.prior(
+            inputs, torch.from_numpy(trends[:, None]).to(model.device)
+        )
+    if penalty := model.spec.config.popularity_penalty:
+        vectors[:, -1] -= penalty * torch.from_numpy(np.log1p(recent[:, -1])).to(model.device)
     return vectors
 
 
@@ -95,7 +108,12 @@ def user_inputs(queries: Queries, length: int) -> UserInputs:
     packed, starts = pack(histories)
     slots = np.where(histories.lengths > 0, starts + histories.lengths - 1, -1)
     each = torch.arange(len(queries))
-    profiles = FieldInputs.of(queries.profiles, queries.id_rows)
     return UserInputs(
-        packed, torch.from_numpy(slots), profiles, each, FieldInputs.of(queries.contexts), each
+        histories=packed,
+        slots=torch.from_numpy(slots),
+        profiles=FieldInputs.of(queries.profiles, queries.id_rows),
+        profile_of=each,
+        contexts=FieldInputs.of(queries.contexts),
+        context_of=each,
+        events=torch.from_numpy(queries.histories.lengths),
     )

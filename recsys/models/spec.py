@@ -10,7 +10,7 @@ from recsys.models.config import ModelConfig
 
 StoredConfig = Annotated[
     ModelConfig,
-    BeforeValidator(lambda c: ModelConfig.parse(c, "model") if isinstance(c, dict) else c),
+    BeforeValidator(lambda c: ModelConfig.stored(c) if isinstance(c, dict) else c),
     PlainSerializer(ModelConfig.dump),
 ]
 
@@ -24,6 +24,9 @@ class ModelSpec(BaseModel):
     item_rows: int
     user_rows: int
     """0 if the user tower has no id embedding."""
+    figures: int = 0
+    """Of engagement."""
+    group_rows: int = 0
 
     @classmethod
     def of(cls, config: ModelConfig, dataset: Dataset) -> Self:
@@ -34,4 +37,5 @@ class ModelSpec(BaseModel):
             context_fields=dataset.contexts.fields,
             item_rows=int(dataset.items.id_rows.max()) + 1,
             user_rows=int(dataset.users.id_rows.max()) + 1 if config.user_id else 0,
+            figures=dataset.exposures.figures.shape[1] if dataset.exposures else 0,
         )

@@ -8,12 +8,15 @@ from torch import Tensor, nn
 from recsys.data.repeats import REPEAT_INPUTS
 from recsys.data.trends import HALF_LIVES
 from recsys.models.dropout import Dropout
+from recsys.models.engagement import EngagementPrior
 from recsys.models.fields import FieldEncoder, FieldInputs, Join, embedding
+from recsys.models.groups import Groups
 from recsys.models.packing import GAP_BUCKETS, Packed
 from recsys.models.spec import ModelSpec
 
 PRIOR_SCALE = 0.1
 """A cosine is small, so terms that add to it must learn more slowly than embeddings do."""
+GATE_SPEED = 4.0
 
 
 class UserInputs(NamedTuple):
@@ -28,6 +31,8 @@ class UserInputs(NamedTuple):
     contexts: FieldInputs
     context_of: Tensor
     """[P] rows of `contexts`."""
+    events: Tensor
+    """[P] how many events the user has had."""
 
 
 class ItemTower(nn.Module):
@@ -38,19 +43,32 @@ class ItemTower(nn.Module):
         self.join = Join(self.fields.count, config.dimension, config.hidden)
         self.popularity = embedding(spec.item_rows, 1, scale=0) if config.popularity else None
         self.trend = nn.Parameter(torch.zeros(len(HALF_LIVES))) if config.trend else None
+        self.content_prior = FieldEncoder(spec.item_fields, 0, 1) if config.content_prior else None
+        self.engagement = None
+        if config.engagement != "off":
+            self.engagement = EngagementPrior(
+                spec.item_fields, spec.figures, config.engagement_confidence
+            )
 
     def forward(self, items: FieldInputs) -> Tensor:
         """[n, d], of unit length."""
         return unit(self.join(self.fields(items)))
 
-    def prior(self, id_rows: Tensor, trends: Tensor) -> Tensor:
-        """[n] id rows and [n, periods, K] trend inputs to what is added to scores, [n, periods]."""
-        prior = trends.new_zeros(len(id_rows), 1, dtype=torch.float32)
+    def prior(self, items: FieldInputs, trends: Tensor) -> Tensor:
+        """What is added to scores, [n, periods].
+
+        `trends` is [n, periods, K + F]: the trend inputs, then any engagement figures.
+        """
+        prior = trends.new_zeros(len(trends), 1, dtype=torch.float32)
         if self.popularity is not None:
-            prior = prior + self.popularity(id_rows)
-        if self.trend is not None:
-            with torch.autocast(trends.device.type, enabled=False):
-                prior = prior + trends.float() @ self.trend
+            prior = prior + self.popularity(items.id_rows)
+        if self.content_prior is not None:
+            prior = sum(self.content_prior(items), prior)
+        with torch.autocast(trends.device.type, enabled=False):
+            if self.trend is not None:
+                prior = prior + trends[..., : len(HALF_LIVES)].float() @ self.trend
+            if self.engagement is not None:
+                prior = prior + trends[..., len(HALF_LIVES) :].float() @ self.engagement.weights
         return PRIOR_SCALE * prior
 
 
@@ -62,17 +80,23 @@ class UserTower(nn.Module):
         self.no_history = nn.Parameter(torch.randn(dimension) * (0.1 if self.history else 0.01))
         self.gaps = embedding(GAP_BUCKETS, dimension) if self.history and config.time_gaps else None
         self.dropout = Dropout(config.dropout)
-        self.profile = FieldEncoder(spec.user_fields, spec.user_rows, dimension)
+        self.profile = FieldEncoder(spec.user_fields, spec.user_rows, dimension, config.mapper)
         self.context = FieldEncoder(spec.context_fields, 0, dimension)
         parts = 1 + self.profile.count + self.context.count
         self.join = Join(parts, dimension, config.hidden)
+        self.gate = (
+            NewUserGate(parts, dimension, config.new_user_events) if config.new_user_gate else None
+        )
 
     def forward(self, users: UserInputs, item_vectors: Tensor) -> Tensor:
         """[P, d], of unit length. The histories refer to rows of `item_vectors`, [n, d or more]."""
         parts = [self._states(users, item_vectors)]
         parts += [field.index_select(0, users.profile_of) for field in self.profile(users.profiles)]
         parts += [field.index_select(0, users.context_of) for field in self.context(users.contexts)]
-        return unit(self.join(parts))
+        if self.gate is None:
+            return unit(self.join(parts))
+        parts, indicator = self.gate(parts, users.events)
+        return unit(self.join(parts) + indicator)
 
     def _states(self, users: UserInputs, item_vectors: Tensor) -> Tensor:
         if self.history is None:
@@ -86,6 +110,25 @@ class UserTower(nn.Module):
         states = self.history(self.dropout(tokens), histories.places, users.slots.clamp(min=0))
         has_history = (users.slots >= 0)[:, None].to(torch.float32)
         return states * has_history + self.no_history * (1 - has_history)
+
+
+class NewUserGate(nn.Module):
+    """It starts out changing nothing."""
+
+    def __init__(self, parts: int, dimension: int, events: int) -> None:
+        super().__init__()
+        self.events = events
+        self.bias = nn.Parameter(torch.zeros(parts + 1, 2, dimension))
+
+    def forward(self, parts: list[Tensor], events: Tensor) -> tuple[list[Tensor], Tensor]:
+        """[P, d] parts and [P] event counts to the reweighted parts, and the [P, d] indicator."""
+        is_new = (events < self.events).long()
+        gates = 2 * (GATE_SPEED * self.bias[1:]).sigmoid()
+        parts = [
+            part * gate.index_select(0, is_new)
+            for part, gate in zip(parts, gates.unbind(), strict=True)
+        ]
+        return parts, self.bias[0].index_select(0, is_new)
 
 
 class RepeatBoost(nn.Module):
@@ -106,6 +149,7 @@ class TwoTower(nn.Module):
         self.items = ItemTower(spec)
         self.users = UserTower(spec)
         self.repeat_boost = RepeatBoost() if spec.config.repeat_boost else None
+        self.groups = Groups(spec.config.groups, spec.group_rows) if spec.group_rows else None
 
     @property
     def device(self) -> torch.device:

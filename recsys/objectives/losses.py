@@ -137,4 +137,4 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         own, shares = ctx.saved_tensors
-        return gradient * (own - 1), shares * gradient[:, None].to(shares.dtype)
+        return gradient * (own - 1), shares.mul_(gradient[:, None].to(shares.dtype))

@@ -7,6 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 from pydantic import model_validator
 
+from recsys.funnel.config import MiningConfig
 from recsys.settings import AUTO, Auto, Count, NonNegative, Settings
 
 
@@ -21,6 +22,14 @@ class NegativesConfig(Settings):
     """The weight of draws from other users' positives in the step."""
     exponent: NonNegative = 0.75
     """See popularity."""
+    hard: NonNegative = 0.0
+    """The weight of items that were retrieved for the position, and dropped before the ranker."""
+    very_hard: NonNegative = 0.0
+    """The weight of those that reached the ranker, and that it placed last."""
+    hard_count: Count = 4
+    """How many of each of those two kinds a position gets in a step."""
+    mining: MiningConfig = MiningConfig()
+    """Where they come from."""
 
     @model_validator(mode="after")
     def _some_source_is_on(self) -> Self:
@@ -29,8 +38,18 @@ class NegativesConfig(Settings):
         return self
 
     @property
+    def hard_shares(self) -> dict[int, float]:
+        """The share of the loss of each kind that is on, by its position in `HARD_KINDS`."""
+        total = self.uniform + self.popularity + self.in_batch + self.hard + self.very_hard
+        return {
+            kind: weight / total
+            for kind, weight in enumerate([self.hard, self.very_hard])
+            if weight
+        }
+
+    @property
     def draws(self) -> list[int]:
-        """Of the three sources in order. They add up to `count`."""
+        """Of the three easy sources in order. They add up to `count`."""
         weights = np.array([0, self.uniform, self.popularity, self.in_batch])
         edges = np.round(weights.cumsum() / weights.sum() * self.count)
         return [int(size) for size in np.diff(edges)]

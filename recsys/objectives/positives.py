@@ -14,6 +14,6 @@ def sampling_rates(counts: np.ndarray, exponent: float) -> np.ndarray:
     return np.minimum(rates * counts.sum() / (rates @ counts), MAX_COPIES)
 
 
-def draw_copies(rng: np.random.Generator, rates: np.ndarray) -> np.ndarray:
-    """Whole numbers whose expectations are `rates`."""
-    return np.floor(rates + rng.random(len(rates))).astype(np.int64)
+def draw_copies(draws: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Whole numbers whose expectations are `rates`, from uniform `draws`."""
+    return np.floor(rates + draws).astype(np.int64)

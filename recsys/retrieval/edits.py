@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from recsys.data.dataset import UNKNOWN, Entities, extend_facets
-from recsys.data.features import Features
-from recsys.models.inference import embed_items
+from recsys.data.features import TRANSFER, Features
 from recsys.retrieval.release import Knowledge, Release
 
 Columns = Mapping[str, list[Any]]
@@ -22,8 +21,10 @@ def with_ids(known: Knowledge, users: Iterable[str], items: Iterable[str]) -> Kn
     """Append the ids that are new, with no features and no events."""
     all_users, all_items = _appended(known.users, users), _appended(known.items, items)
     added = len(all_items) - len(known.items)
+    totals = known.engagement
     return replace(
         known,
+        engagement=None if totals is None else np.pad(totals, ((0, added), (0, 0), (0, 0))),
         users=all_users,
         items=all_items,
         titles=known.titles + [None] * added if known.titles else [],
@@ -34,13 +35,14 @@ def with_ids(known: Knowledge, users: Iterable[str], items: Iterable[str]) -> Kn
 
 
 def described(entities: Entities, ids: Sequence[str], columns: Columns) -> Entities:
-    """Replace the features of these ids."""
+    """Replace the features of these ids. A transferred vector stays unless `columns` has one."""
     if not ids:
         return entities
-    encoded = Features.encode(entities.features.fields, columns, len(ids))
-    rows = np.arange(len(entities))
-    rows[entities.find(ids)] = len(entities) + np.arange(len(ids))
-    return replace(entities, features=entities.features.followed_by(encoded).take(rows))
+    rows, features = entities.find(ids), entities.features
+    encoded = Features.encode(
+        features.fields, features.take(rows).transferred() | dict(columns), len(ids)
+    )
+    return replace(entities, features=features.replacing(rows, encoded))
 
 
 def with_catalogue(
@@ -70,10 +72,7 @@ def reencoded(release: Release, known: Knowledge, items: np.ndarray) -> Release:
     vectors = np.pad(
         release.item_vectors, ((0, len(known.items) - len(release.item_vectors)), (0, 0))
     )
-    features, id_rows = known.items.features.take(items), known.items.id_rows[items]
-    vectors[items] = (
-        embed_items(release.model, features, id_rows, known.recent[items]).cpu().numpy()
-    )
+    vectors[items] = known.item_vectors(release.model, items)
     return replace(release, knowledge=known, item_vectors=vectors)
 
 
@@ -97,7 +96,7 @@ def forget_users(release: Release, users: np.ndarray) -> Release:
     known, model = release.knowledge, release.model
     is_kept = np.ones(len(known.users), dtype=bool)
     is_kept[users] = False
-    blanked = described(known.users, [known.users.ids[user] for user in users], {})
+    blanked = described(known.users, [known.users.ids[user] for user in users], {TRANSFER: []})
     ids = [
         id_ if kept else FORGOTTEN for id_, kept in zip(blanked.ids, is_kept.tolist(), strict=True)
     ]

@@ -7,7 +7,7 @@ from recsys import __version__
 from recsys.errors import StorageError
 from recsys.storage import check_format, file_digest, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 

@@ -11,6 +11,7 @@ from recsys.data.dataset import Entities, Facets, Histories
 from recsys.data.features import Features
 from recsys.models.files import build_model
 from recsys.retrieval.release import Release
+from recsys.retrieval.store import find_release
 from recsys.storage import load_tree, save_tree
 
 PREFIX = "patch"
@@ -71,6 +72,8 @@ def apply_patch(base: Release, folder: Path) -> Release:
         facets=old.facets if patch.facets is None else patch.facets,
         available=arrays.pop("available"),
         recent=arrays.pop("recent"),
+        engagement=arrays.pop("engagement", None),
+        engaged_to=arrays.pop("engaged_to", None),
         histories=old.histories.extended(len(users)).replacing(patch.active_users, patch.histories),
     )
     vectors, spec = arrays.pop("item_vectors"), base.model.spec
@@ -78,6 +81,12 @@ def apply_patch(base: Release, folder: Path) -> Release:
     rows["user_rows"] = len(arrays.get("users.profile.ids.weight", ()))
     weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
     return Release(build_model(spec.model_copy(update=rows), weights), known, vectors, base.notes)
+
+
+def load_patched(path: Path) -> Release:
+    """A release, or the current one of a project or a store, without its index."""
+    folder = find_release(path)
+    return apply_patch(Release.load(folder), folder)
 
 
 def save_rows(old: Arrays, new: Arrays, path: Path) -> None:
@@ -114,13 +123,18 @@ def changed_rows(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 def _arrays(release: Release) -> Arrays:
     known = release.knowledge
-    return {name: tensor.cpu().numpy() for name, tensor in release.model.state_dict().items()} | {
-        "item_vectors": release.item_vectors,
-        "user_rows": known.users.id_rows,
-        "item_rows": known.items.id_rows,
-        "available": known.available,
-        "recent": known.recent,
-    }
+    optional = {"engagement": known.engagement, "engaged_to": known.engaged_to}
+    return (
+        {name: tensor.cpu().numpy() for name, tensor in release.model.state_dict().items()}
+        | {
+            "item_vectors": release.item_vectors,
+            "user_rows": known.users.id_rows,
+            "item_rows": known.items.id_rows,
+            "available": known.available,
+            "recent": known.recent,
+        }
+        | {name: array for name, array in optional.items() if array is not None}
+    )
 
 
 def _additions(old: Entities, new: Entities) -> Additions:

@@ -45,7 +45,7 @@ class OneUser(nn.Module):
         places, first = torch.arange(history.shape[0])[None], torch.zeros_like(length)
         profile, context = FieldInputs(*bags[:5]), FieldInputs(*bags[5:])
         inputs = UserInputs(
-            Packed(places, places, gaps[None]), length - 1, profile, first, context, first
+            Packed(places, places, gaps[None]), length - 1, profile, first, context, first, length
         )
         return nn.functional.pad(self.tower(inputs, history), (0, 1), value=1)
 

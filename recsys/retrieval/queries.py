@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from recsys.data.dataset import UNKNOWN, UNTIMED, Histories
-from recsys.data.features import Features
+from recsys.data.features import TRANSFER, Features
 from recsys.data.ragged import offsets_of
 from recsys.errors import QueryError, suggest
 from recsys.models.inference import Queries
@@ -32,11 +32,14 @@ def build_queries(known: Knowledge, requests: Sequence[Request]) -> tuple[Querie
     profiles = known.users.features.take(users)
     pairs = enumerate(zip(requests, users.tolist(), strict=True))
     if others := [n for n, (request, user) in pairs if user < 0 or request.profile is not None]:
-        stated = _features(profiles, [requests[n].profile or {} for n in others], "user")
-        rows = np.arange(len(requests))
-        rows[others] = len(requests) + np.arange(len(others))
-        profiles = profiles.followed_by(stated).take(rows)
-    contexts = _features(known.no_context, [request.context for request in requests], "context")
+        [carried] = profiles.take(np.array(others)).transferred().values() or [[None] * len(others)]
+        given_profiles = [
+            ({TRANSFER: vector} if vector and users[n] >= 0 else {}) | (requests[n].profile or {})
+            for n, vector in zip(others, carried, strict=True)
+        ]
+        profiles = profiles.replacing(np.array(others), _features(profiles, given_profiles, "user"))
+    stated = [known.traits.scenario | request.context for request in requests]
+    contexts = _features(known.no_context, stated, "context")
     id_rows = np.where(users >= 0, known.users.id_rows[users], UNKNOWN)
     return Queries(histories, id_rows, profiles, contexts), unknown
 

@@ -77,8 +77,8 @@ class Request(BaseModel):
 class Recommendation:
     items: list[str]
     scores: list[float]
-    source: Literal["model", "popular"] = "model"
-    """`popular` when nothing was known about the user."""
+    source: Literal["model", "groups", "popular"] = "model"
+    """`popular` when nothing was known about the user; `groups` when only a type was."""
     unknown_items: list[str] = field(default_factory=list)
     """Ids in the history or events that the release lacks. They were left out."""
 

@@ -1,7 +1,8 @@
 """The one way in which items are retrieved: for evaluation, batch jobs and the service alike."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from recsys.data.dataset import Histories
 from recsys.data.labels import clean_label
+from recsys.data.trends import trend_inputs
 from recsys.errors import UnknownItem
 from recsys.models.inference import Queries, embed_users
 from recsys.retrieval.edits import FORGOTTEN, add_items, forget_users, set_available
@@ -75,10 +77,10 @@ class Retriever:
             denied = denied_items(self.known, group) if any(r.deny for r in group) else None
             allowed = allowed_items(self.known, group[0])
             ranking = self.rank(queries, min(k, len(allowed)), allowed, denied)
-            is_blank = queries.are_blank
+            sources = self.sources(queries).tolist()
             for row, place in enumerate(places):
                 answers[place] = self._named(ranking, row)
-                answers[place].source = "popular" if is_blank[row] else "model"
+                answers[place].source = sources[row]
                 answers[place].unknown_items = unknown[row]
         return [answers[place] for place in range(len(requests))]
 
@@ -122,16 +124,46 @@ class Retriever:
         users = self.embed(queries) if users is None else users
         allowed = self.known.available if allowed is None else allowed
         ranking = self._search.run(users, queries.histories, k, allowed, denied)
-        if len(blank := np.flatnonzero(queries.are_blank)):
-            excluded = (denied or queries.histories).take(blank)
-            counts = torch.from_numpy(self.known.popularity)
-            popular = rank_all(lambda n: counts.repeat(n.stop - n.start, 1), allowed, excluded, k)
-            ranking.items[blank], ranking.scores[blank] = popular.items, popular.scores
+        sources = self.sources(queries)
+        for source in set(sources.tolist()) - {"model"}:
+            rows = np.flatnonzero(sources == source)
+            score = (
+                self._by_popularity if source == "popular" else self._by_type(queries.take(rows))
+            )
+            found = rank_all(score, allowed, (denied or queries.histories).take(rows), k)
+            ranking.items[rows], ranking.scores[rows] = found.items, found.scores
         return ranking
+
+    def sources(self, queries: Queries) -> np.ndarray:
+        """[Q] what answers each query, as `Recommendation.source` names it."""
+        sources = np.where(queries.are_blank, "popular", "model")
+        if groups := self.release.model.groups:
+            sources[(queries.histories.lengths == 0) & groups.suit(queries.profiles)] = "groups"
+        return sources
 
     def embed(self, queries: Queries) -> Tensor:
         """[Q, d + 1] user vectors."""
         return embed_users(self.release.model, queries, self.item_vectors)
+
+    def _by_popularity(self, block: slice) -> Tensor:
+        return torch.from_numpy(self.known.popularity).repeat(block.stop - block.start, 1)
+
+    def _by_type(self, queries: Queries) -> Callable[[slice], Tensor]:
+        """Items of the types nearest to each user's, and within a type the popular ones."""
+        assert self.release.model.groups
+        users = self.release.model.groups("users", queries.profiles)
+        types, popularity = self._item_types
+        return lambda block: torch.addmm(popularity, users[block], types.T)
+
+    @cached_property
+    def _item_types(self) -> tuple[Tensor, Tensor]:
+        groups = self.release.model.groups
+        assert groups
+        types = groups("items", self.known.items.features)
+        # As in the towers, recent counts have a say only where the model was judged on the future.
+        counts = self.known.recent if self.known.traits.cutoffs else self.known.recent[:, -1:]
+        popularity = groups.config.popularity * trend_inputs(counts).mean(axis=1)
+        return types, torch.from_numpy(popularity).to(types.device)
 
     def _edited(self, release: Release) -> "Retriever":
         old = self.release.item_vectors

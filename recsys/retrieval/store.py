@@ -14,6 +14,7 @@ from typing import Any
 from filelock import FileLock
 
 from recsys.errors import StorageError
+from recsys.funnel.files import RANKER
 from recsys.layout import STORE
 from recsys.retrieval.manifest import MANIFEST, verify
 from recsys.storage import flush, read_json, replacing
@@ -26,6 +27,12 @@ def find_release(path: Path) -> Path:
     """`path` itself if it is a release, else the current release of that store or project."""
     if (path / MANIFEST).exists():
         return path
+    if (path / RANKER).exists():
+        raise StorageError(
+            f"{path} holds the ranker, which cannot be exported or served. It joins a user's and "
+            "an item's features before its network, so there is no item vector to compute ahead "
+            "and index. Only a two-tower model has those."
+        )
     for root in (path, path / STORE):
         if current := Store(root).current():
             return current

@@ -35,8 +35,8 @@ class Answer(BaseModel):
 
     items: list[str]
     scores: list[float]
-    source: Literal["model", "popular"]
-    """`popular` when nothing was known about the user."""
+    source: Literal["model", "groups", "popular"]
+    """`popular` when nothing was known about the user; `groups` when only a type was."""
     unknown_items: list[str]
     """Ids in the history or events that the release lacks. They were left out."""
     release: str

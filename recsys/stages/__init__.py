@@ -7,7 +7,18 @@ if TYPE_CHECKING:
     from recsys.config import Config
     from recsys.experiments.tracking import Tracker
 
-STAGES = ("check", "prepare", "train", "export", "index", "evaluate", "report", "publish")
+STAGES = (
+    "check",
+    "prepare",
+    "ranker",
+    "mine",
+    "train",
+    "export",
+    "index",
+    "evaluate",
+    "report",
+    "publish",
+)
 
 
 def tracked(config: "Config", stage: str) -> AbstractContextManager["Tracker"]:

@@ -6,11 +6,13 @@ from recsys import layout
 from recsys.config import Config, read_yaml
 from recsys.errors import ConfigError
 from recsys.experiments.fingerprints import (
+    TRAINING,
     code_digest,
     custom_files,
     data_fingerprint,
     input_files,
     training_fingerprint,
+    transfer_files,
 )
 from recsys.storage import files_digest, json_digest, write_json
 
@@ -18,10 +20,20 @@ from recsys.storage import files_digest, json_digest, write_json
 def run(config: Config) -> None:
     config.check()
     custom = custom_files([config.split, config.recipe.model, config.recipe.loss, config.index])
-    _refuse_unwatched(config, custom if config.data.folder else [*custom, *input_files(config)])
+    _refuse_unwatched(
+        config,
+        [*custom, *transfer_files(config), *([] if config.data.folder else input_files(config))],
+    )
+    mining = config.recipe.mining
+    if mining and "mine" not in read_yaml(config.project / "dvc.yaml")["stages"]:
+        raise ConfigError(
+            "Hard negatives need the stages `ranker` and `mine`, which this dvc.yaml lacks. "
+            "Replace it with that of a new project from `recsys init`."
+        )
     stamps = {
         "prepare": data_fingerprint(config),
         "train": training_fingerprint(config.recipe),
+        "mining": mining and mining | {"code": code_digest(TRAINING)},
         "all": json_digest([code_digest(), files_digest(custom)]),
     }
     for name, stamp in stamps.items():

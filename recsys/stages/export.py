@@ -6,6 +6,7 @@ import shutil
 from recsys import layout
 from recsys.config import Config
 from recsys.data.dataset import Dataset, Part, stored_digest
+from recsys.funnel.files import load_negatives
 from recsys.models.files import load_model
 from recsys.retrieval.release import Knowledge, Release
 from recsys.retrieval.versions import TRAINING_FILES
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 def run(config: Config) -> None:
     root = config.project
     dataset, model = Dataset.load(root / layout.DATA), load_model(root / layout.MODEL)
-    notes = {"data": stored_digest(root / layout.DATA)}
+    notes = {"data": stored_digest(root / layout.DATA), "trained_to": dataset.trained_to}
     with tracked(config, "export") as tracker:
         Release.build(model, Knowledge.before(dataset, Part.TEST), **notes).save(
             root / layout.SNAPSHOT
@@ -27,12 +28,17 @@ def run(config: Config) -> None:
         export = root / layout.EXPORT
         export.mkdir(exist_ok=True)
         if config.release.refit:
+            from recsys.funnel.negatives import without_own
             from recsys.training.fit import refit
 
             logger.info("Refitting on every event.")
             dataset = dataset.all_for_training()
-            with resumable(config, "export", stored_recipe(root / layout.MODEL)) as checkpoint:
-                trained = refit(dataset, root / layout.MODEL, checkpoint)
+            notes["trained_to"], recipe = dataset.trained_to, stored_recipe(root / layout.MODEL)
+            hard = (
+                without_own(load_negatives(root / layout.MINED), dataset) if recipe.mining else None
+            )
+            with resumable(config, "export", recipe) as checkpoint:
+                trained = refit(dataset, root / layout.MODEL, checkpoint, hard)
                 trained.save(export)
             model = trained.model
         else:

@@ -13,10 +13,14 @@ from recsys.storage import json_digest
 from recsys.training.config import Recipe
 
 
+def job_digest(config: Config, recipe: Recipe) -> str:
+    data = stored_digest(config.project / layout.DATA)
+    return json_digest([recipe.dump(), data, training_fingerprint(recipe)])
+
+
 @contextmanager
 def resumable(config: Config, stage: str, recipe: Recipe) -> Iterator[Path]:
     """The path is named by the params, data and code, and is removed once the work is done."""
     folder = config.project / layout.CHECKPOINTS / stage
-    job = [recipe.dump(), stored_digest(config.project / layout.DATA), training_fingerprint(recipe)]
-    yield folder / f"{json_digest(job)}.safetensors"
+    yield folder / f"{job_digest(config, recipe)}.safetensors"
     shutil.rmtree(folder, ignore_errors=True)

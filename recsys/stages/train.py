@@ -2,23 +2,42 @@
 
 from functools import partial
 
+import numpy as np
+
 from recsys import layout
 from recsys.config import Config
 from recsys.data.dataset import Dataset
 from recsys.experiments.keys import log_epoch
+from recsys.funnel.files import load_negatives
+from recsys.logs import quiet
 from recsys.stages import tracked
-from recsys.stages.resumable import resumable
+from recsys.stages.resumable import job_digest, resumable
 from recsys.storage import write_csv
+from recsys.training.distributed import joined, launch, needs_launch, rank
 from recsys.training.fit import fit
 
 
 def run(config: Config) -> None:
+    recipe = config.recipe
+    if needs_launch(recipe.train):
+        launch(recipe.train, "stage", "train")
+        return
     dataset = Dataset.load(config.project / layout.DATA)
+    hard = load_negatives(config.project / layout.MINED) if recipe.mining else None
+    with joined(recipe.train, job_digest(config, recipe)):
+        if rank() == 0:
+            _lead(config, dataset, hard)
+        else:
+            with quiet("recsys.training"):
+                fit(dataset, recipe, hard=hard)
+
+
+def _lead(config: Config, dataset: Dataset, hard: np.ndarray | None) -> None:
     with (
         tracked(config, "train") as tracker,
         resumable(config, "train", config.recipe) as checkpoint,
     ):
-        trained = fit(dataset, config.recipe, checkpoint, partial(log_epoch, tracker))
+        trained = fit(dataset, config.recipe, checkpoint, partial(log_epoch, tracker), hard)
         trained.save(config.project / layout.MODEL)
         curves = [row | {"monitored": row[config.recipe.train.monitor]} for row in trained.curves]
         write_csv(config.project / layout.CURVES, curves)

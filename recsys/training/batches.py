@@ -1,6 +1,7 @@
 """Building batches. Each is a pure function of the seed, the epoch and the step."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,38 +9,51 @@ from torch import Tensor
 
 from recsys.data.dataset import UNKNOWN, UNTIMED, Dataset, Histories, Part
 from recsys.data.features import Features
+from recsys.data.hashing import Dice
 from recsys.data.ragged import owners_of, ranges, round_up
 from recsys.data.trends import TrendTable
 from recsys.models.fields import FieldInputs
 from recsys.models.packing import pack
 from recsys.models.towers import UserInputs
+from recsys.objectives.item_views import kept_values
 from recsys.objectives.negatives import NegativeSampler, Pool, Sampler
 from recsys.objectives.positives import draw_copies, sampling_rates
 from recsys.training.config import Recipe
-from recsys.training.positions import Positions
-from recsys.training.step import Batch, Cursor, Step
+from recsys.training.positions import Positions, Targets
+from recsys.training.step import SHAPE_STEP, Batch, Cursor, Step
 from recsys.training.windows import Baskets, Windows, cut_windows, group_into_steps
 
 WARMUP = 0.05
-SHAPE_STEP = 64
-"""Sizes are rounded up to this, as CPU kernels for bfloat16 are compiled for each new shape."""
 BLANK_RATE = 0.15
 """How often a profile, a context or a time is hidden, since a request may come without it."""
 
 
+@dataclass
 class Batches:
-    def __init__(self, dataset: Dataset, recipe: Recipe, trends: TrendTable | None) -> None:
-        self.dataset, self.recipe, self.trends = dataset, recipe, trends
+    dataset: Dataset
+    recipe: Recipe
+    trends: TrendTable | None
+    hard: np.ndarray | None = None
+    """[events, kinds, kept] each event's hard negatives, or -1."""
+    sampler: Sampler | None = None
+    """By default that of the recipe."""
+    blank_rate: float = BLANK_RATE
+    rank: int = 0
+    ranks: int = 1
+    """Devices that share each step. They agree on its pool, and divide its windows."""
+
+    def __post_init__(self) -> None:
+        dataset = self.dataset
         self._starts = dataset.bounds[:, Part.TRAIN]
         self._stops = dataset.bounds[:, Part.VALIDATION]
         self._ordered = dataset.traits.ordered
         self.baskets = Baskets(dataset.events, dataset.traits.strict and self._ordered)
-        self._reads_history = recipe.model.history_encoder() is not None
+        self._reads_history = self.recipe.model.history_encoder() is not None
         training = dataset.events_in(Part.TRAIN)
         targets = dataset.events.items[training[dataset.weights[training] > 0]]
         counts = np.bincount(targets, minlength=len(dataset.items))
-        self._rates = sampling_rates(counts, recipe.train.resample)
-        self.sampler: Sampler = NegativeSampler(recipe.negatives, counts * self._rates)
+        self._rates = sampling_rates(counts, self.recipe.train.resample)
+        self._sampler = self.sampler or NegativeSampler(self.recipe.negatives, counts * self._rates)
         blank = Features.encode(dataset.users.features.fields, {}, 1)
         self._profiles = dataset.users.features.followed_by(blank)
         self._columns = np.full(len(dataset.items), -1)
@@ -82,9 +96,9 @@ class Batches:
         return order
 
     def _build(self, rng: np.random.Generator, windows: Windows, order: np.ndarray | None) -> Batch:
-        dataset, model = self.dataset, self.recipe.model
-        starts = self._starts[windows.users]
-        stops = self._stops[windows.users]
+        dataset, dice = self.dataset, Dice(int(rng.integers(2**62)))
+        windows, targets, pool = self._own_share(rng, dice, windows, order)
+        starts, stops = self._starts[windows.users], self._stops[windows.users]
         if self._ordered:
             stops = self.baskets.stop_of(windows.last_target - 1)
         stored = ranges(starts, stops) if order is None else order[ranges(starts, stops)]
@@ -94,86 +108,146 @@ class Batches:
             dataset.events.times[stored],
         )
         shift = past.offsets[:-1] - starts
-        positions, weights, copies = self._positions(rng, windows, past, stored, shift)
-        owners, targets = positions.owners, past.items[positions.targets]
-        pool = self.sampler.sample(rng, np.repeat(targets, copies), np.repeat(owners, copies))
-
+        positions = self._positions(targets, past, shift)
         first = windows.start + shift
         read = past.cut(first, windows.stop + shift if self._reads_history else first)
-        items, rows = np.unique(
-            np.concatenate([pool.items, targets, read.items]), return_inverse=True
-        )
-        negatives, positives, read.items = np.split(rows, np.cumsum([len(pool.items), len(owners)]))
-        read.times = _hide(rng, read.times, BLANK_RATE / 4, UNTIMED)
-        read.times[np.repeat(rng.random(len(read)) < BLANK_RATE / 4, read.lengths)] = UNTIMED
-        packed, slots = pack(read)
-        has_history = (positions.visible > past.offsets[owners]) & self._reads_history
-        slots = np.where(has_history, slots[owners] + positions.visible - 1 - first[owners], -1)
 
+        hard = self._hard_negatives(dice, targets.stored)
+        needed = [pool.items, past.items[positions.targets], hard[hard >= 0], read.items]
+        items, rows = np.unique(np.concatenate(needed), return_inverse=True)
+        edges = np.cumsum([len(part) for part in needed[:-1]])
+        negatives, positives, hard[hard >= 0], read.items = np.split(rows, edges)
         items = np.resize(items, round_up(len(items), 2 * SHAPE_STEP))
-        item_ids = _hide(rng, dataset.items.id_rows[items], model.id_dropout, UNKNOWN)
-        users = _hide(rng, windows.users, BLANK_RATE, len(dataset.users))
-        user_ids = _hide(rng, dataset.users.id_rows[windows.users], model.id_dropout, UNKNOWN)
-        contexts = _hide(rng, dataset.context_rows[stored[positions.targets]], BLANK_RATE, 0)
-        contexts, context_of = np.unique(contexts, return_inverse=True)
 
-        height = round_up(len(owners), SHAPE_STEP)
+        height = round_up(len(positives), SHAPE_STEP)
         width = round_up(len(pool.items) + 1, SHAPE_STEP)
         masked, repeat_cells, repeat_inputs = self._cells(positions, pool, width)
-        trends, periods = np.zeros((0, 0, 0), dtype=np.float16), np.zeros_like(owners)
+        trends, periods = np.zeros((len(items), 0, 0), dtype=np.float16), np.zeros_like(positives)
         if self.trends:
             trends = self.trends.inputs[items]
             periods = self.trends.period_of(past.times[positions.targets])
         return Batch(
-            items=FieldInputs.of(dataset.items.features.take(items), item_ids),
+            items=self._item_inputs(dice, items),
             trends=torch.from_numpy(trends),
-            users=UserInputs(
-                histories=packed,
-                slots=_tensor(slots, height),
-                profiles=FieldInputs.of(self._profiles.take(users), user_ids),
-                profile_of=_tensor(owners, height),
-                contexts=FieldInputs.of(dataset.contexts.take(contexts)),
-                context_of=_tensor(context_of, height),
-            ),
+            users=self._user_inputs(dice, windows, targets, positions, read, first, height),
             periods=_tensor(periods, height),
+            events=_tensor(targets.stored, height),
             positives=_tensor(positives, height),
-            weights=_tensor((weights / max(weights.sum(), 1e-30)).astype(np.float32), height),
+            weights=_tensor(targets.weights.astype(np.float32), height),
             negatives=_tensor(negatives, width),
             draws=_tensor(pool.draws, width),
             log_q=_tensor(pool.log_q, width, np.inf),
             masked=torch.from_numpy(masked),
             repeat_cells=torch.from_numpy(repeat_cells),
             repeat_inputs=torch.from_numpy(repeat_inputs),
+            hard=_tensor(hard, height, -1).transpose(1, 2),
         )
 
-    def _positions(
-        self,
-        rng: np.random.Generator,
-        windows: Windows,
-        past: Histories,
-        stored: np.ndarray,
-        shift: np.ndarray,
-    ) -> tuple[Positions, np.ndarray, np.ndarray]:
-        """The positions, with the [P] weights and copies of their positives."""
+    def _own_share(
+        self, rng: np.random.Generator, dice: Dice, windows: Windows, order: np.ndarray | None
+    ) -> tuple[Windows, Targets, Pool]:
+        """This device's windows and targets, weighted as parts of the whole step, and the pool."""
         events = ranges(windows.first_target, windows.last_target)
+        stored = events if order is None else order[events]
+        items = self.dataset.events.items[stored]
+        copies = draw_copies(dice.roll(stored), self._rates[items])
+        weights = self.dataset.weights[stored] * copies
         owners = owners_of(windows.last_target - windows.first_target)
-        local = events + shift[owners]
-        copies = draw_copies(rng, self._rates[past.items[local]])
-        weights = self.dataset.weights[stored[local]] * copies
+        # Devices average their gradients, so each weight is that many times its share.
+        total = max(weights.sum(), 1e-30)
+        targets = Targets(events, stored, owners, weights * self.ranks / total)
         # A step keeps one position even if no positive is left, so that its shapes are not empty.
         kept = np.flatnonzero(weights) if weights.any() else np.zeros(1, dtype=int)
-        events, owners, local = events[kept], owners[kept], local[kept]
-        visible = self.baskets.start_of(events) + shift[owners]
-        own_stop = self.baskets.stop_of(events) + shift[owners]
-        positions = Positions(
+        lent = np.repeat(kept, np.maximum(copies[kept], 1))
+        pool, targets = self._sampler.sample(rng, items[lent], owners[lent]), targets.take(kept)
+        if self.ranks == 1:
+            return windows, targets, pool
+        own = np.flatnonzero(targets.owners % self.ranks == self.rank)
+        # A device with nothing to do still takes the step, or the others would wait for it.
+        targets = (
+            targets.take(own)
+            if len(own)
+            else replace(targets.take(kept[:1] * 0), weights=np.zeros(1))
+        )
+        rows, targets.owners = np.unique(targets.owners, return_inverse=True)
+        log_q = pool.log_q[rows] if len(pool.log_q) > 1 else pool.log_q
+        return windows.take(rows), targets, replace(pool, log_q=log_q)
+
+    def _positions(self, targets: Targets, past: Histories, shift: np.ndarray) -> Positions:
+        owners, shift = targets.owners, shift[targets.owners]
+        visible = self.baskets.start_of(targets.events) + shift
+        own_stop = self.baskets.stop_of(targets.events) + shift
+        return Positions(
             past,
             owners,
-            local,
+            targets.events + shift,
             visible,
             own_start=visible if self.dataset.traits.repeats else past.offsets[owners],
             own_stop=own_stop if self._ordered else past.offsets[owners + 1],
         )
-        return positions, weights[kept], np.maximum(copies[kept], 1)
+
+    def _hard_negatives(self, dice: Dice, events: np.ndarray) -> np.ndarray:
+        """[kinds, H, P] items or -1: from each event's list, a stretch at a random place."""
+        config = self.recipe.negatives
+        if self.hard is None or not config.hard_shares:
+            return np.zeros((0, 0, len(events)), dtype=np.int64)
+        lists = self.hard[events][:, list(config.hard_shares)].transpose(1, 2, 0).astype(np.int64)
+        lengths = (lists >= 0).sum(axis=1, keepdims=True)
+        steps = np.arange(min(config.hard_count, lists.shape[1]))[:, None]
+        places = ((dice.roll(events) * lengths).astype(int) + steps) % lengths.clip(1)
+        return np.where(steps < lengths, np.take_along_axis(lists, places, axis=1), -1)
+
+    def _item_inputs(self, dice: Dice, items: np.ndarray) -> FieldInputs:
+        model, features = self.recipe.model, self.dataset.items.features.take(items)
+        id_rows = np.where(
+            dice.roll(items) < model.id_dropout, UNKNOWN, self.dataset.items.id_rows[items]
+        )
+        if model.feature_dropout:
+            width = len(features.fields)
+            draws = dice.roll(items[features.bags // width] << 32 | features.tokens)
+            values = kept_values(features, draws, model.feature_dropout)
+            features = features.thinned(np.ones((len(items), width), dtype=bool), values)
+        return FieldInputs.of(features, id_rows)
+
+    def _user_inputs(
+        self,
+        dice: Dice,
+        windows: Windows,
+        targets: Targets,
+        positions: Positions,
+        read: Histories,
+        first: np.ndarray,
+        height: int,
+    ) -> UserInputs:
+        """`read` holds each window's events, which begin at `first` in the positions' past."""
+        dataset, model, rate, owners = (
+            self.dataset,
+            self.recipe.model,
+            self.blank_rate,
+            targets.owners,
+        )
+        is_untimed = dice.roll(ranges(windows.start, windows.start + read.lengths)) < rate / 4
+        is_untimed |= np.repeat(dice.roll(windows.start) < rate / 4, read.lengths)
+        packed, slots = pack(replace(read, times=np.where(is_untimed, UNTIMED, read.times)))
+        events = positions.visible - positions.past.offsets[owners]
+        events[dice.roll(targets.events) < model.history_dropout] = 0
+        slots = slots[owners] + positions.visible - 1 - first[owners]
+        users = np.where(dice.roll(windows.start) < rate, len(dataset.users), windows.users)
+        is_anonymous = dice.roll(windows.start) < model.id_dropout
+        id_rows = np.where(is_anonymous, UNKNOWN, dataset.users.id_rows[windows.users])
+        contexts = np.where(
+            dice.roll(targets.events) < rate, 0, dataset.context_rows[targets.stored]
+        )
+        contexts, context_of = np.unique(contexts, return_inverse=True)
+        return UserInputs(
+            histories=packed,
+            slots=_tensor(np.where((events > 0) & self._reads_history, slots, -1), height),
+            profiles=FieldInputs.of(self._profiles.take(users), id_rows),
+            profile_of=_tensor(owners, height),
+            contexts=FieldInputs.of(dataset.contexts.take(contexts)),
+            context_of=_tensor(context_of, height),
+            events=_tensor(events, height),
+        )
 
     def _cells(
         self, positions: Positions, pool: Pool, width: int
@@ -186,10 +260,6 @@ class Batches:
             return rows * width + own, rows[:0], np.zeros(0, dtype=np.float32)
         boosted, cells, inputs = positions.repeats(columns)
         return rows * width + own, boosted * width + cells % width, inputs
-
-
-def _hide(rng: np.random.Generator, rows: np.ndarray, rate: float, blank: int) -> np.ndarray:
-    return np.where(rng.random(len(rows)) < rate, blank, rows)
 
 
 def _tensor(values: np.ndarray, size: int, filler: float = 0) -> Tensor:

@@ -1,12 +1,14 @@
 """The `train` section, and the recipe that joins it to the other sections that training reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from recsys.evaluation.metrics import RankingMetric
 from recsys.models.config import ModelConfig
+from recsys.models.groups import GroupsConfig
+from recsys.objectives.contrast import HistoryContrast, ItemContrast
 from recsys.objectives.losses import Loss
 from recsys.objectives.negatives import NegativesConfig
 from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
@@ -25,6 +27,10 @@ class TrainConfig(Settings):
     """AdamW's decay of embeddings and matrices."""
     resample: Fraction = 0.0
     """Repeats or drops positives at a rate of (the item's events) ^ -resample."""
+    item_contrast: ItemContrast = ItemContrast()
+    """A contrastive task between two views of an item, for the tail."""
+    history_contrast: HistoryContrast = HistoryContrast()
+    """A contrastive task between two views of a history, for users with few events."""
     monitor: RankingMetric = "ndcg@10"
     """The validation metric that picks the best epoch."""
     validation_users: Count = 4096
@@ -33,10 +39,22 @@ class TrainConfig(Settings):
     """CPU threads. Weights repeat bit for bit only at the same count."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a GPU when there is one."""
+    devices: Count = 1
+    """GPUs, or CPU processes, on each node. They share each step of the `train` stage."""
+    nodes: Count = 1
+    """Machines that share it."""
+    leader: str | None = Field(default=None, pattern=r"^[\w.-]+:\d{1,5}$")
+    """With several nodes: `host:port` of the first, at which they meet."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """For matrix products in training. `auto` takes bfloat16 where the hardware has it."""
     checkpoint_seconds: NonNegative = 20.0
     """How often the state is saved, so that a killed run can resume."""
+
+    @model_validator(mode="after")
+    def _nodes_can_meet(self) -> Self:
+        if self.nodes > 1 and not self.leader:
+            raise ValueError("train.nodes needs train.leader, such as 10.0.0.1:29500.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -48,6 +66,19 @@ class Recipe:
     negatives: NegativesConfig
     train: TrainConfig
     seed: int = 0
+
+    @property
+    def mining(self) -> dict[str, Any] | None:
+        """The settings that decide the hard negatives, as plain values. None if they are off."""
+        if not self.negatives.hard_shares:
+            return None
+        hardware = self.train.model_dump(include={"threads", "device", "precision"})
+        return {"mining": self.negatives.mining.model_dump(mode="json"), "hardware": hardware}
+
+    def towers_only(self) -> "Recipe":
+        """Without what is applied after training, and so has no effect on the weights."""
+        later = {"popularity_penalty": 0.0, "groups": GroupsConfig()}
+        return replace(self, model=self.model.model_copy(update=later))
 
     def dump(self) -> dict[str, Any]:
         sections = {name: getattr(self, name).dump() for name in _SECTIONS}

@@ -7,7 +7,9 @@ import numpy as np
 from recsys.data.dataset import Dataset, Part
 from recsys.data.ragged import round_up
 from recsys.errors import ConfigError
-from recsys.training.config import Recipe
+from recsys.models.config import ModelConfig, NoHistory
+from recsys.models.groups import SIDES
+from recsys.training.config import Recipe, TrainConfig
 
 
 def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
@@ -31,6 +33,9 @@ def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
         popularity=True,
         trend=by_time,
         repeat_boost=traits.repeats,
+        content_prior=False,
+        feature_dropout=0.0,
+        history_dropout=_history_dropout(dataset, lengths),
         blocks=1 if by_time else 2,
     )
     train = recipe.train.fill(
@@ -39,10 +44,7 @@ def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
         learning_rate=0.005,
         weight_decay=0.01,
     )
-    if model.trend and not by_time:
-        raise ConfigError("model.trend needs the 'time' split: any other would show it the future.")
-    if model.repeat_boost and not traits.repeats:
-        raise ConfigError("model.repeat_boost needs data.repeats: repeats are filtered out.")
+    _refuse_unsuited(model, train, dataset)
     # Many varied targets for one query call for a softer softmax than one next item does.
     temperature = 0.22 if by_time else round(0.085 - 0.02 * density * traits.ordered, 3)
     return replace(
@@ -52,3 +54,44 @@ def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
         negatives=recipe.negatives.fill(count=int(np.clip(round_up(items // 12, 512), 1024, 4096))),
         train=train,
     )
+
+
+def _history_dropout(dataset: Dataset, lengths: np.ndarray) -> float:
+    """Half the share of validation users who are new, if anything else is known about users."""
+    fields = dataset.users.features.fields
+    is_asked = dataset.bounds[:, Part.TEST] > dataset.bounds[:, Part.VALIDATION]
+    new_share = (lengths[is_asked] == 0).mean() if fields and is_asked.any() else 0
+    return round(max(float(new_share) / 2, 0.1 * any(field.transferred for field in fields)), 2)
+
+
+def _refuse_unsuited(model: ModelConfig, train: TrainConfig, dataset: Dataset) -> None:
+    for side, entities in zip(SIDES, (dataset.users, dataset.items), strict=True):
+        if model.groups.users:
+            model.groups.keys(side, entities.features.take(np.arange(1)))
+    traits, engaged = dataset.traits, model.engagement != "off"
+    has_figures = dataset.exposures and dataset.exposures.figures.size
+    faults = {
+        "model.trend needs a split by time: any other would show it the future.": (
+            model.trend and not traits.cutoffs
+        ),
+        "model.engagement needs a split by time: any other would show it the future.": (
+            engaged and not traits.cutoffs
+        ),
+        "model.engagement needs data.engagement.": engaged and not has_figures,
+        "model.repeat_boost needs data.repeats: repeats are filtered out.": (
+            model.repeat_boost and not traits.repeats
+        ),
+        "model.content_prior, feature_dropout and predicted engagement need data.item_features.": (
+            (model.content_prior or model.feature_dropout or model.engagement == "predicted")
+            and not dataset.items.features.fields
+        ),
+        "model.new_user_events must be at most model.max_length.": (
+            model.new_user_gate and model.new_user_events > model.max_length
+        ),
+        "train.history_contrast needs a model that reads histories, which 'dssm' does not.": (
+            train.history_contrast.weight and isinstance(model, NoHistory)
+        ),
+    }
+    for message, is_at_fault in faults.items():
+        if is_at_fault:
+            raise ConfigError(message)

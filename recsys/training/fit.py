@@ -5,22 +5,26 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
-import torch
+from pytorch_lightning.strategies import DDPStrategy
+from torch import distributed, nn
 
 from recsys.data.dataset import Dataset, Part
-from recsys.data.trends import HALF_LIVES, TrendTable
 from recsys.errors import ConfigError
-from recsys.models.spec import ModelSpec
-from recsys.models.towers import TwoTower
 from recsys.retrieval.versions import RECIPE
 from recsys.storage import read_json
+from recsys.training.auxiliary import contrast_tasks
 from recsys.training.batches import Batches
-from recsys.training.config import Recipe, TrainConfig
+from recsys.training.config import Recipe
 from recsys.training.defaults import resolve
+from recsys.training.distributed import rank, ranks
+from recsys.training.finishing import finish
+from recsys.training.hardware import device_of, set_up_cpu, uses_bfloat16
 from recsys.training.module import RetrievalModule
+from recsys.training.preparation import initial_model, trend_table
 from recsys.training.supervisor import Row, Supervisor
 from recsys.training.trained import Trained, stored_recipe
 from recsys.training.validation import Validator
@@ -31,36 +35,42 @@ def fit(
     recipe: Recipe,
     checkpoint: Path | None = None,
     on_epoch: Callable[[Row], None] | None = None,
+    hard: np.ndarray | None = None,
 ) -> Trained:
     """Train from random weights, or resume from `checkpoint` if that file exists.
 
     `on_epoch` gets each epoch's row of the curves, and may raise to stop the run. With no
-    validation events, the last epoch is kept.
+    validation events, the last epoch is kept. `hard` is from `recsys.funnel.negatives`.
     """
     recipe = resolve(recipe, dataset)
-    torch.set_num_threads(recipe.train.threads)
-    torch.manual_seed(recipe.seed)
-    model = TwoTower(ModelSpec.of(recipe.model, dataset))
-    trends = None
-    if recipe.model.trend:
-        events = dataset.before(Part.VALIDATION)
-        nothing_yet = np.zeros((len(dataset.items), len(HALF_LIVES)), dtype=np.float32)
-        trained_items = int(np.count_nonzero(dataset.train_counts))
-        trends = TrendTable.build(
-            events, HALF_LIVES * len(events.items), nothing_yet, trained_items
+    if recipe.negatives.hard_shares and hard is None:
+        raise ConfigError(
+            "Hard negatives are on: pass `fit` the result of `funnel.negatives.hard_negatives`."
         )
-    module = RetrievalModule(model.to(device_of(recipe.train)), recipe)
+    set_up_cpu(recipe.train)
+    device = device_of(recipe.train)
+    model = initial_model(dataset, recipe.towers_only()).to(device)
+    module = RetrievalModule(
+        model, recipe, [task.to(device) for task in contrast_tasks(dataset, recipe)]
+    )
     has_validation = (dataset.bounds[:, Part.TEST] > dataset.bounds[:, Part.VALIDATION]).any()
-    validator = Validator(dataset, recipe.train) if has_validation else None
+    validator = Validator(dataset, recipe.train) if has_validation and rank() == 0 else None
     supervisor = Supervisor(module, validator, checkpoint, on_epoch)
-    return run(module, Batches(dataset, recipe, trends), supervisor)
+    batches = Batches(
+        dataset, recipe, trend_table(dataset, recipe), hard, rank=rank(), ranks=ranks()
+    )
+    trained = run(module, batches, supervisor)
+    finish(trained.model, dataset, recipe)
+    return trained
 
 
-def refit(dataset: Dataset, earlier: Path, checkpoint: Path | None = None) -> Trained:
+def refit(
+    dataset: Dataset, earlier: Path, checkpoint: Path | None = None, hard: np.ndarray | None = None
+) -> Trained:
     """Train afresh with the recipe of the model in `earlier`, up to its best epoch."""
     recipe = stored_recipe(earlier)
     train = recipe.train.model_copy(update={"epochs": read_json(earlier / RECIPE)["best_epoch"]})
-    return fit(dataset, replace(recipe, train=train), checkpoint)
+    return fit(dataset, replace(recipe, train=train), checkpoint, hard=hard)
 
 
 def run(module: RetrievalModule, batches: Batches, supervisor: Supervisor) -> Trained:
@@ -72,7 +82,7 @@ def run(module: RetrievalModule, batches: Batches, supervisor: Supervisor) -> Tr
         warnings.filterwarnings("ignore", module="pytorch_lightning")
         trainer = pl.Trainer(
             accelerator=device.type,
-            devices=1,
+            **_devices(module),
             precision="bf16-mixed" if uses_bfloat16(config) else "32-true",
             max_epochs=1,
             callbacks=[supervisor],
@@ -84,22 +94,22 @@ def run(module: RetrievalModule, batches: Batches, supervisor: Supervisor) -> Tr
         finally:
             supervisor.close()
     model = module.model.to(device).eval()
-    model.load_state_dict(progress.best)
+    model.load_state_dict(progress.best or model.state_dict())
     return Trained(
         model, module.recipe, progress.curves, progress.best_epoch, module.optimizer.tensors()
     )
 
 
-def device_of(config: TrainConfig) -> torch.device:
-    has_gpu = config.device != "cpu" and torch.cuda.is_available()
-    if config.device == "cuda" and not has_gpu:
-        raise ConfigError("train.device is 'cuda', but PyTorch finds no GPU. Use 'auto' or 'cpu'.")
-    return torch.device("cuda" if has_gpu else "cpu")
-
-
-def uses_bfloat16(config: TrainConfig) -> bool:
-    if config.precision != "auto":
-        return config.precision == "bfloat16"
-    if device_of(config).type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+def _devices(module: RetrievalModule) -> dict[str, Any]:
+    if ranks() == 1:
+        return {"devices": 1}
+    options: dict[str, Any] = {"broadcast_buffers": False}
+    if any(isinstance(part, nn.Embedding) and part.sparse for part in module.modules()):
+        # NCCL cannot add up sparse gradients.
+        options["process_group"] = distributed.new_group(backend="gloo")
+    config = module.recipe.train
+    return {
+        "devices": config.devices,
+        "num_nodes": config.nodes,
+        "strategy": DDPStrategy(**options),
+    }

@@ -1,25 +1,32 @@
 """The LightningModule: one step of a two-tower model."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from recsys.errors import TrainingError
 from recsys.models.inference import to_device
 from recsys.models.towers import TwoTower
 from recsys.training.config import Recipe
+from recsys.training.distributed import rank
 from recsys.training.optimizer import RowAdamW
-from recsys.training.scoring import score_batch
+from recsys.training.scoring import batch_loss
 from recsys.training.step import Step
 
 
 class RetrievalModule(pl.LightningModule):
-    def __init__(self, model: TwoTower, recipe: Recipe) -> None:
+    def __init__(self, model: TwoTower, recipe: Recipe, tasks: Sequence[nn.Module] = ()) -> None:
         super().__init__()
         self.model, self.recipe = model, recipe
-        self.optimizer = RowAdamW(model, recipe.train.learning_rate, recipe.train.weight_decay)
+        self.tasks = nn.ModuleList(tasks)
+        self.heads = dict(self.tasks.named_parameters("tasks"))
+        """Trained beside the model, and left out of it."""
+        train = recipe.train
+        self.optimizer = RowAdamW(model, train.learning_rate, train.weight_decay, self.heads)
 
     def configure_optimizers(self) -> RowAdamW:
         return self.optimizer
@@ -33,15 +40,13 @@ class RetrievalModule(pl.LightningModule):
         generator = torch.default_generator
         if self.device.type == "cuda":
             generator = torch.cuda.default_generators[self.device.index]
-        generator.manual_seed(step.seed)
+        generator.manual_seed(step.seed + rank())
         for group in self.optimizer.param_groups:
             group["lr"] = step.learning_rate
 
-        batch = step.batch
-        items = self.model.items(batch.items)
-        users = self.model.users(batch.users, items)
-        losses = self.recipe.loss(score_batch(self.model, batch, self.recipe.loss, users, items))
-        loss = (losses * batch.weights).sum()
+        loss = batch_loss(self.model, step.batch, self.recipe)
+        for place, task in enumerate(self.tasks):
+            loss = loss + task(self.model, np.random.default_rng([step.seed, place]))
         if not loss.isfinite():
             raise TrainingError(
                 f"The loss became {loss.item()} at {step.progress:.0%} of training. Lower "

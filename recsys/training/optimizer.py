@@ -1,6 +1,6 @@
 """AdamW that, for a table with sparse gradients, touches only the rows in the step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -11,8 +11,14 @@ BETAS = (0.9, 0.98)
 
 
 class RowAdamW(torch.optim.Optimizer):
-    def __init__(self, model: nn.Module, learning_rate: float, weight_decay: float) -> None:
-        self._named = dict(model.named_parameters())
+    def __init__(
+        self,
+        model: nn.Module,
+        learning_rate: float,
+        weight_decay: float,
+        others: Mapping[str, nn.Parameter] = {},
+    ) -> None:
+        self._named = dict(model.named_parameters()) | dict(others)
         decays = {p: p.ndim > 1 and "bias" not in name for name, p in self._named.items()}
         groups = [
             {"params": [p for p in decays if decays[p] == on], "weight_decay": weight_decay * on}

@@ -10,6 +10,22 @@ from recsys.data.repeats import Repeats
 
 
 @dataclass
+class Targets:
+    """The events that a step predicts. All fields are [P]."""
+
+    events: np.ndarray
+    """Flat events, in the epoch's order."""
+    stored: np.ndarray
+    """The same events, where the dataset has them."""
+    owners: np.ndarray
+    """Windows."""
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Targets":
+        return Targets(*(column[rows] for column in vars(self).values()))
+
+
+@dataclass
 class Positions:
     """P positions in S windows. Indices are flat events of `past`."""
 

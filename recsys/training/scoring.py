@@ -1,23 +1,44 @@
-"""From a batch to the scores that a loss sees."""
+"""From a batch to its scores, and to its loss."""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot, pad
 
 from recsys.models.towers import TwoTower
 from recsys.objectives.losses import Loss, Scores
+from recsys.training.config import Recipe
 from recsys.training.step import Batch
 
 
-def score_batch(model: TwoTower, batch: Batch, loss: Loss, users: Tensor, items: Tensor) -> Scores:
-    """Score [P, d] `users` against their positives and the pool, both rows of [n, d] `items`."""
-    users = users * loss.scale
-    priors = model.items.prior(batch.items.id_rows, batch.trends) * loss.scale
-    periods = batch.periods if priors.shape[1] > 1 else 0
-    positive = (users * items.index_select(0, batch.positives)).sum(1)
-    positive = positive + priors.flatten().index_select(
-        0, batch.positives * priors.shape[1] + periods
-    )
+def batch_loss(model: TwoTower, batch: Batch, recipe: Recipe) -> Tensor:
+    """The weighted loss of the positions, with each kind of negative at its share."""
+    items = model.items(batch.items)
+    easy, *hard = score_batch(model, batch, recipe.loss, model.users(batch.users, items), items)
+    losses = easy_losses = recipe.loss(easy)
+    for scores, share in zip(hard, recipe.negatives.hard_shares.values(), strict=False):
+        # Where a position has no such negative, the easy ones keep the share.
+        has_any = scores.negative.isfinite().any(1)
+        losses = losses + share * has_any * (recipe.loss(scores) - easy_losses)
+    return (losses * batch.weights).sum()
 
+
+def score_batch(
+    model: TwoTower, batch: Batch, loss: Loss, users: Tensor, items: Tensor
+) -> list[Scores]:
+    """Score [P, d] `users` against rows of [n, d] `items`: the pool, then each hard block."""
+    users = users * loss.scale
+    priors = model.items.prior(batch.items, batch.trends) * loss.scale
+    periods = batch.periods if priors.shape[1] > 1 else torch.zeros_like(batch.periods)
+
+    def score(rows: Tensor) -> Tensor:
+        """[P, H] rows to their scores, each at its position's period."""
+        vectors = items.index_select(0, rows.flatten()).view(*rows.shape, -1)
+        cells = (rows * priors.shape[1] + periods[:, None]).flatten()
+        return (users[:, None] * vectors).sum(2) + priors.flatten().index_select(0, cells).view_as(
+            rows
+        )
+
+    positive = score(batch.positives[:, None])[:, 0]
     pool, pool_priors = (
         items.index_select(0, batch.negatives),
         priors.index_select(0, batch.negatives),
@@ -29,7 +50,7 @@ def score_batch(model: TwoTower, batch: Batch, loss: Loss, users: Tensor, items:
         negative = torch.addmm(shared + pool_priors[:, 0], users, pool.T)
     else:
         # Each position takes its period's priors, as more dimensions of the same product.
-        in_period = torch.nn.functional.one_hot(batch.periods, priors.shape[1])
+        in_period = one_hot(batch.periods, priors.shape[1])
         wide_users, wide_pool = torch.cat([users, in_period], 1), torch.cat([pool, pool_priors], 1)
         negative = torch.addmm(shared, wide_users, wide_pool.T)
 
@@ -44,4 +65,9 @@ def score_batch(model: TwoTower, batch: Batch, loss: Loss, users: Tensor, items:
     if len(log_q) > 1:
         negative.data.sub_(log_q.to(negative.dtype).index_select(0, batch.users.profile_of))
     negative.data.view(-1).index_fill_(0, batch.masked, -torch.inf)
-    return Scores(positive, negative, batch.draws)
+    scores = [Scores(positive, negative, batch.draws)]
+    for rows in batch.hard:
+        block = score(rows.clamp(min=0)).masked_fill(rows < 0, -torch.inf)
+        draws = pad(torch.ones_like(rows[0]), (0, 1))
+        scores.append(Scores(positive, pad(block, (0, 1), value=-torch.inf), draws))
+    return scores

@@ -8,6 +8,9 @@ from torch import Tensor
 from recsys.models.fields import FieldInputs
 from recsys.models.towers import UserInputs
 
+SHAPE_STEP = 64
+"""Sizes are rounded up to this, as CPU kernels for bfloat16 are compiled for each new shape."""
+
 
 class Cursor(NamedTuple):
     epoch: int = 0
@@ -23,10 +26,12 @@ class Batch(NamedTuple):
     users: UserInputs
     periods: Tensor
     """[P]"""
+    events: Tensor
+    """[P] the dataset's flat events that the positions predict."""
     positives: Tensor
     """[P] rows of `items`."""
     weights: Tensor
-    """[P], adding up to one."""
+    """[P], adding up to one on average over the devices."""
     negatives: Tensor
     """[N] rows of `items`."""
     draws: Tensor
@@ -38,6 +43,8 @@ class Batch(NamedTuple):
     repeat_cells: Tensor
     """Flat cells that get a repeat boost. The last column stands for the positive."""
     repeat_inputs: Tensor
+    hard: Tensor
+    """[kinds, P, H] rows of `items`, or -1: a position's own negatives, of the kinds in use."""
 
 
 @dataclass

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from recsys.models.towers import TwoTower
 from recsys.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from recsys.training.distributed import follow_leader
 from recsys.training.module import RetrievalModule
-from recsys.training.step import Step
+from recsys.training.step import Cursor, Step
 from recsys.training.validation import refuse_collapse
 
 logger = logging.getLogger(__name__)
@@ -37,6 +39,10 @@ class Supervisor(pl.Callback):
         self.progress = Progress()
         if checkpoint and checkpoint.exists():
             self.progress = load_checkpoint(checkpoint, self._live())
+        # Only the first process keeps a checkpoint, as nodes may share no disk.
+        cursor = torch.tensor(self.progress.cursor)
+        follow_leader([cursor, *self._live().values()])
+        self.progress.cursor = Cursor(*cursor.tolist())
         self._saved_at = time.monotonic()
         self._bar = tqdm(
             total=1.0,
@@ -48,7 +54,7 @@ class Supervisor(pl.Callback):
     def on_train_batch_end(
         self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, step: Step, _: int
     ) -> None:
-        self.progress.losses.append(outputs["loss"].item())
+        self.progress.losses.append(trainer.strategy.reduce(outputs["loss"]).item())
         self.progress.cursor = step.following
         self._bar.update(step.progress - self._bar.n)
         if step.following.step == 0:
@@ -90,4 +96,5 @@ class Supervisor(pl.Callback):
             self._on_epoch(row)
 
     def _live(self) -> dict[str, Tensor]:
-        return self._module.model.state_dict() | self._module.optimizer.tensors()
+        module = self._module
+        return module.model.state_dict() | module.heads | module.optimizer.tensors()

@@ -1,11 +1,12 @@
 """The result of training, and the files in which it is kept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from safetensors.torch import save
 from torch import Tensor
 
+from recsys.models.config import ModelConfig
 from recsys.models.files import save_model
 from recsys.models.towers import TwoTower
 from recsys.retrieval.versions import RECIPE, STATE
@@ -30,4 +31,5 @@ class Trained:
 
 
 def stored_recipe(folder: Path) -> Recipe:
-    return Recipe.parse(read_json(folder / RECIPE)["recipe"])
+    values = read_json(folder / RECIPE)["recipe"]
+    return replace(Recipe.parse(values), model=ModelConfig.stored(values["model"]))

@@ -9,6 +9,7 @@ import numpy as np
 from recsys.data.attributes import Attributes, read_attributes
 from recsys.data.dataset import SECOND, Dataset, Entities, Histories
 from recsys.data.declaration import DataConfig, Table
+from recsys.data.engagement import totals_of
 from recsys.data.features import Features
 from recsys.data.prepare import first_occurrences
 from recsys.data.ragged import offsets_of, run_starts
@@ -49,7 +50,7 @@ def read_new(
         "users": users and _like(config.users, users),
         "title_column": items and config.title_column,
     }
-    unused = {"validation": None, "test": None, "available_column": None}
+    unused = {"validation": None, "test": None, "funnel": None, "available_column": None}
     floors = {"min_user_events": 1, "min_item_events": 1}
     return read_tables(config.model_copy(update=changes | unused | floors), Path())
 
@@ -57,7 +58,7 @@ def read_new(
 def read_catalogue(config: DataConfig, known: Knowledge, path: str) -> Attributes:
     _check_features(config, known)
     table, title = _like(config.items, path), config.title_column if config.items else None
-    with scratch_database() as db:
+    with scratch_database(config.time_zone) as db:
         specs = config.item_features
         found = read_attributes(db, config, Path(), table, config.item_column, specs, title)
     return replace(found, features=_encoded(known.items, found))
@@ -80,7 +81,7 @@ def merge(
     known = with_catalogue(known, tables.items.ids, item_columns, tables.items.titles)
     known = replace(known, users=described(known.users, tables.users.ids, user_columns))
 
-    rows = tables.rows
+    known, rows = _engaged(known, tables), tables.rows
     active, owners = np.unique(known.users.find(tables.user_ids)[rows["user"]], return_inverse=True)
     items_in_file = known.items.find(tables.item_ids)[rows["item"]]
     stored = known.histories.take(active)
@@ -113,6 +114,30 @@ def merge(
         contexts=Features.encode(known.no_context.fields, tables.contexts, tables.context_count),
     )
     return Arrivals(known, active, dataset, in_file, is_new)
+
+
+def _engaged(known: Knowledge, tables: Tables) -> Knowledge:
+    """Add the engagement of rows that are later than all so far, so that files may overlap."""
+    if known.engagement is None or known.engaged_to is None:
+        return known
+    items, times, figures = (
+        np.concatenate([tables.rows[name], tables.shown[name]])
+        for name in ("item", "time", "figures")
+    )
+    if figures.shape[1] != known.engagement.shape[1]:
+        raise ConfigError(
+            "data.engagement has changed since the current release was trained. "
+            "Undo the change, or run `dvc repro`."
+        )
+    is_later = times > known.engaged_to
+    added = totals_of(
+        known.items.find(tables.item_ids)[items[is_later]], figures[is_later], len(known.items)
+    )
+    return replace(
+        known,
+        engagement=known.engagement + added,
+        engaged_to=np.maximum(known.engaged_to, times.max()),
+    )
 
 
 def _interleave(
@@ -165,7 +190,9 @@ def _check_features(config: DataConfig, known: Knowledge) -> None:
     for side, features in sides.items():
         specs = getattr(config, f"{side}_features")
         declared = {name: "vector" if spec.encoder else spec.kind for name, spec in specs.items()}
-        if declared != {field.name: field.kind for field in features.fields}:
+        if declared != {
+            field.name: field.kind for field in features.fields if not field.transferred
+        }:
             raise ConfigError(
                 f"data.{side}_features has changed since the current release was trained. "
                 "Undo the change, or run `dvc repro`."

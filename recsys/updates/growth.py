@@ -5,7 +5,6 @@ import torch
 
 from recsys.data.dataset import UNKNOWN
 from recsys.data.features import moved_tokens
-from recsys.models.spec import ModelSpec
 from recsys.models.towers import TwoTower
 from recsys.retrieval.patches import Arrays
 from recsys.retrieval.release import Knowledge
@@ -14,16 +13,19 @@ from recsys.retrieval.release import Knowledge
 def grown(model: TwoTower, state: Arrays, known: Knowledge) -> tuple[TwoTower, Arrays]:
     """Copies in which every old row keeps its values. A new id starts as the unknown one."""
     old = model.spec
-    spec = ModelSpec(
-        config=old.config,
-        item_fields=known.items.features.fields,
-        user_fields=known.users.features.fields,
-        context_fields=known.no_context.fields,
-        item_rows=max(old.item_rows, int(known.items.id_rows.max()) + 1),
-        user_rows=old.user_rows and max(old.user_rows, int(known.users.id_rows.max()) + 1),
+    spec = old.model_copy()
+    spec.item_fields, spec.user_fields = known.items.features.fields, known.users.features.fields
+    spec.context_fields = known.no_context.fields
+    spec.item_rows = max(old.item_rows, int(known.items.id_rows.max()) + 1)
+    spec.user_rows = old.user_rows and max(old.user_rows, int(known.users.id_rows.max()) + 1)
+    item_tokens = moved_tokens(old.item_fields, spec.item_fields)
+    item_vectors = np.arange(sum(f.width for f in spec.item_fields)) + sum(
+        f.size for f in spec.item_fields
     )
     moves = {
-        "items.fields.tokens.weight": moved_tokens(old.item_fields, spec.item_fields),
+        "items.fields.tokens.weight": item_tokens,
+        "items.content_prior.tokens.weight": item_tokens,
+        "items.engagement.coefficients": np.append(item_tokens, item_vectors),
         "users.profile.tokens.weight": moved_tokens(old.user_fields, spec.user_fields),
         "users.context.tokens.weight": moved_tokens(old.context_fields, spec.context_fields),
     }
@@ -34,7 +36,7 @@ def grown(model: TwoTower, state: Arrays, known: Knowledge) -> tuple[TwoTower, A
         if name not in moves:
             table[len(before) :] = before[UNKNOWN]
         table[torch.from_numpy(rows)] = before
-        for key in (f"{name}/mean", f"{name}/square"):
+        for key in {f"{name}/mean", f"{name}/square"} & set(state):
             moments = np.zeros(table.shape, dtype=np.float32)
             moments[rows] = state[key]
             state[key] = moments

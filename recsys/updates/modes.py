@@ -11,12 +11,13 @@ from recsys.data.reader import Tables
 from recsys.data.trends import TrendTable, decayed_counts
 from recsys.models.towers import TwoTower
 from recsys.objectives.streaming import GapEstimate, StreamSampler
-from recsys.retrieval.edits import reencoded
+from recsys.retrieval.edits import reencoded, with_ids
 from recsys.retrieval.patches import Arrays
 from recsys.retrieval.release import Knowledge, Release
 from recsys.retrieval.versions import Version
 from recsys.training.config import Recipe
-from recsys.training.fit import device_of, run
+from recsys.training.fit import run
+from recsys.training.hardware import device_of, set_up_cpu
 from recsys.training.module import RetrievalModule
 from recsys.training.supervisor import Supervisor
 from recsys.updates.arrivals import Arrivals, merge
@@ -64,6 +65,8 @@ def update_incremental(
     )
     merged = replace(merged, recent=merged.recent + counts[:, None].astype(np.float32))
     moved = np.flatnonzero(np.isin(merged.items.id_rows, merged.items.id_rows[counts > 0]))
+    if model.items.engagement:
+        moved = np.union1d(moved, merged.items.find(tables.item_ids))
     release = reencoded(replace(current.release, model=model), merged, moved)
     return Updated(Version(release, state), report | {"items_reencoded": len(moved)})
 
@@ -78,7 +81,7 @@ def _train(
     incremental: bool,
 ) -> tuple[TwoTower, Arrays, dict[str, Any]]:
     """`past` has the merged entities, and the recent counts from before the file."""
-    torch.set_num_threads(recipe.train.threads)
+    set_up_cpu(recipe.train)
     torch.manual_seed(recipe.seed)
     old, state = grown(start.release.model, start.state, past)
     gate = Gate(before, arrivals, config)
@@ -96,11 +99,18 @@ def _train(
             module, dataset.items.id_rows[targets.items], dataset.users.id_rows[targets.owners]
         )
     trends = None
-    if recipe.model.trend:
+    if recipe.model.trend or old.items.engagement:
         trends = TrendTable.build(targets, past.half_lives, past.recent, len(past.items))
-    batches = (StreamBatches if incremental else DayBatches)(dataset, recipe, trends)
+    if trends and old.items.engagement:
+        # The figures are those that the starting weights were served with, from before the file.
+        totals = with_ids(start.release.knowledge, [], past.items.ids).engagement
+        assert totals is not None
+        trends = trends.beside(old.items.engagement.figures(past.items.features, totals)[:, None])
     estimate = _estimate(start).resized(len(past.items))
-    batches.sampler = StreamSampler(recipe.negatives, np.flatnonzero(past.items.id_rows), estimate)
+    sampler = StreamSampler(recipe.negatives, np.flatnonzero(past.items.id_rows), estimate)
+    batches = (StreamBatches if incremental else DayBatches)(
+        dataset, recipe, trends, sampler=sampler
+    )
     trained = run(module, batches, Supervisor(module, None, None, None))
     state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
     state |= {f"stream/{name}": array for name, array in vars(estimate).items()}

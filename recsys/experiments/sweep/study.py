@@ -74,7 +74,9 @@ def begin(sweep: Sweep, datasets: Datasets) -> optuna.Study:
     if stored := study.user_attrs.get("recsys"):
         check_format(stored["format"], FORMAT, Path(sweep.name))
         changed = [part for part in identity if stored[part] != identity[part]]
-        if changed == ["code"] and sweep.trials is not None and sweep.trials <= len(counted(study)):
+        # Other code may also store the same data in another way.
+        is_upgraded = changed in (["code"], ["data", "code"])
+        if is_upgraded and sweep.trials is not None and sweep.trials <= len(counted(study)):
             logger.warning("The study was made with other code, so its figures may not repeat.")
         elif changed:
             raise ConfigError(

@@ -111,7 +111,7 @@ def _train(sweep: Sweep, trial: optuna.Trial, config: Config, datasets: Datasets
                     raise optuna.TrialPruned
 
         try:
-            model = fit(loaded.dataset, recipe, on_epoch=on_epoch).model
+            model = fit(loaded.dataset, recipe, None, on_epoch, loaded.hard_negatives(recipe)).model
         except optuna.TrialPruned:
             tracker.log({"pruned": True})
         else:

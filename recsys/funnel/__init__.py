@@ -1,0 +1,1 @@
+"""Hard negatives: from a funnel log, or mined with a retriever and an early-fusion ranker."""

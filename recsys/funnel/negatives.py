@@ -1,0 +1,122 @@
+"""Each training event's hard negatives, from whichever source the data allows."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from recsys.data.dataset import Dataset, Histories, Part
+from recsys.data.exposures import HARD_KINDS
+from recsys.data.ragged import Timeline, offsets_of
+from recsys.errors import ConfigError
+from recsys.funnel.config import MiningConfig
+from recsys.funnel.mining import mine
+from recsys.funnel.ranking import fit_ranker
+from recsys.logs import quiet
+from recsys.models.config import Automatic
+from recsys.models.ranker import Ranker
+from recsys.objectives.losses import Softmax
+from recsys.objectives.negatives import NegativesConfig
+from recsys.training.config import Recipe, TrainConfig
+from recsys.training.fit import fit
+
+logger = logging.getLogger(__name__)
+EVENTS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class Job:
+    """All but the data that decides the negatives. The loss, the model and the mix are no part."""
+
+    config: MiningConfig
+    hardware: TrainConfig
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        """From `Recipe.mining`."""
+        return cls(MiningConfig(**values["mining"]), TrainConfig(**values["hardware"]))
+
+    def source(self, dataset: Dataset) -> str:
+        rows = dataset.exposures
+        has_skips = bool(rows and (~rows.clicked & (rows.parts == Part.TRAIN)).any())
+        source = self.config.source
+        if source == "log" and not dataset.funnel:
+            raise ConfigError("negatives.mining.source is 'log', which needs data.funnel.")
+        if source == "ranker" and not has_skips:
+            raise ConfigError(
+                "negatives.mining.source is 'ranker', which learns from rows that were shown and "
+                "not chosen. Set data.positives, or use 'band'."
+            )
+        if source == "auto":
+            return "log" if dataset.funnel else "ranker" if has_skips else "band"
+        return source
+
+    def ranker(self, dataset: Dataset) -> tuple[Ranker | None, dict[str, float]]:
+        """None unless it is the source."""
+        torch.set_num_threads(self.hardware.threads)
+        return fit_ranker(dataset, self.config) if self.source(dataset) == "ranker" else (None, {})
+
+    def negatives(self, dataset: Dataset, ranker: Ranker | None) -> np.ndarray:
+        """[events, kinds, keep] items, with -1 after the last of a list."""
+        config = self.config
+        if self.source(dataset) == "log":
+            return without_own(_logged(dataset, config.keep), dataset)
+        train = self.hardware.model_copy(update={"epochs": config.epochs})
+        model = Automatic(dimension=config.dimension)
+        with quiet("recsys.training"):
+            base = fit(dataset, Recipe(model, Softmax(), NegativesConfig(), train, config.seed))
+        return mine(dataset, base, ranker, own_items(dataset), config)
+
+
+def hard_negatives(dataset: Dataset, recipe: Recipe) -> np.ndarray | None:
+    """What `fit` takes as `hard`. None if the recipe has no use for them."""
+    if recipe.mining is None:
+        return None
+    job = Job.parse(recipe.mining)
+    return job.negatives(dataset, job.ranker(dataset)[0])
+
+
+def own_items(dataset: Dataset) -> Histories:
+    """What each user chose or was shown in training, none of which may be their hard negative.
+
+    The ranker has learned to reject what they skipped, so it would otherwise pick just those.
+    """
+    pairs = dataset.before(Part.VALIDATION).pairs
+    if dataset.exposures:
+        shown = dataset.exposures.before(Part.VALIDATION)
+        pairs = np.concatenate([pairs, shown.users.astype(np.int64) << 32 | shown.items])
+    pairs = np.unique(pairs)
+    offsets = offsets_of(np.bincount(pairs >> 32, minlength=len(dataset.users)))
+    return Histories(offsets, pairs & 0xFFFFFFFF, np.zeros_like(pairs))
+
+
+def without_own(hard: np.ndarray, dataset: Dataset) -> np.ndarray:
+    own, owners, kept = own_items(dataset).pairs, dataset.events.owners, np.empty_like(hard)
+    for start in range(0, len(hard), EVENTS_AT_ONCE):
+        span = slice(start, start + EVENTS_AT_ONCE)
+        pairs = owners[span, None, None] << 32 | hard[span]
+        lists = np.where(own[np.searchsorted(own[:-1], pairs)] == pairs, -1, hard[span])
+        kept[span] = np.take_along_axis(lists, np.argsort(lists < 0, kind="stable"), axis=2)
+    return kept
+
+
+def _logged(dataset: Dataset, keep: int) -> np.ndarray:
+    """The items most lately dropped for the user, up to and including each event's time."""
+    assert dataset.funnel
+    funnel, events = dataset.funnel, dataset.events_in(Part.TRAIN)
+    users, times = dataset.events.owners[events], dataset.events.times[events]
+    hard = np.full((len(dataset.weights), len(HARD_KINDS), keep), -1, dtype=np.int32)
+    for kind in np.unique(funnel.kinds):
+        owners, items, moments = (
+            c[funnel.kinds == kind] for c in (funnel.users, funnel.items, funnel.times)
+        )
+        starts, stops = (
+            np.searchsorted(owners, users),
+            Timeline(owners, moments).before(users, times + 1),
+        )
+        for place in range(keep):
+            rows = stops - 1 - place
+            hard[events, kind, place] = np.where(rows >= starts, items[rows.clip(0)], -1)
+    return hard

@@ -1,0 +1,67 @@
+"""Another scenario's release as a source of user vectors. They are data, so no gradient returns."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recsys.data.dataset import NEVER, Dataset, Part
+from recsys.data.features import TRANSFER, Features, Field
+from recsys.data.shown import held_out_from
+from recsys.errors import DataError
+from recsys.retrieval.edits import FORGOTTEN
+from recsys.retrieval.patches import load_patched
+from recsys.retrieval.retriever import Retriever
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self._path, self._retriever = path, Retriever(load_patched(path))
+        known = self._retriever.known
+        active = np.flatnonzero(known.histories.lengths).tolist()
+        self.ids = [id_ for user in active if (id_ := known.users.ids[user]) != FORGOTTEN]
+
+    def joined_to(self, dataset: Dataset) -> tuple[Features, dict[str, int]]:
+        """The dataset's user features with the source's vector last, and how many users have one.
+
+        A vector rests only on source events from before the user's held-out ones.
+        """
+        known = self._retriever.known
+        rows = known.users.find(dataset.users.ids)
+        shared = np.flatnonzero(rows >= 0)
+        cutoffs = np.full(len(dataset.users), NEVER)
+        if dataset.traits.timed and known.traits.timed:
+            self._refuse_later_weights(dataset)
+            # A user who is held out whole arrives with their first event.
+            firsts = np.append(dataset.events.times, NEVER)[dataset.events.offsets[:-1]]
+            cutoffs = held_out_from(dataset, Part.VALIDATION)
+            cutoffs = np.where(cutoffs == -NEVER, firsts, cutoffs)
+        queries = known.queries(rows[shared])
+        past = queries.histories
+        queries = replace(queries, histories=past.where(past.times < cutoffs[shared][past.owners]))
+        informed = np.flatnonzero(queries.histories.lengths)
+        trained = np.count_nonzero(dataset.users.id_rows[shared[informed]])
+        if not trained:
+            raise DataError(
+                f"data.transfer: no user with a training event has an earlier one in {self._path}. "
+                f"Its ids look like {self.ids[:3]}."
+            )
+        vectors = self._retriever.embed(queries.take(informed))[:, :-1].cpu().numpy()
+        column: list[np.ndarray | None] = [None] * len(dataset.users)
+        for user, vector in zip(shared[informed].tolist(), vectors, strict=True):
+            column[user] = vector
+        field = Field(name=TRANSFER, kind="vector", width=vectors.shape[1], transferred=True)
+        transferred = Features.encode([field], {TRANSFER: column}, len(column))
+        report = {"users_with_a_vector": len(informed), "of_them_in_training": int(trained)}
+        return dataset.users.features.beside(transferred), report
+
+    def _refuse_later_weights(self, dataset: Dataset) -> None:
+        notes, times = self._retriever.release.notes, self._retriever.known.histories.times
+        trained_to = notes.get("updated_to", notes.get("trained_to", int(times.max())))
+        if dataset.traits.cutoffs and trained_to >= dataset.traits.cutoffs[0]:
+            source, own = np.array([trained_to, dataset.traits.cutoffs[0]], dtype="datetime64[ns]")
+            raise DataError(
+                f"data.transfer: {self._path} was trained on events up to {source}, and this "
+                f"project's validation begins at {own}. Train the source on earlier events only, "
+                "with data.filters or a larger split.test."
+            )

@@ -1,0 +1,34 @@
+"""The device, the precision and the threads that training uses."""
+
+import ctypes
+import platform
+
+import torch
+
+from recsys.errors import ConfigError
+from recsys.training.config import TrainConfig
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def set_up_cpu(config: TrainConfig) -> None:
+    torch.set_num_threads(config.threads)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each step returns its large tensors to the system, and faults them in again.
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**28)
+
+
+def device_of(config: TrainConfig) -> torch.device:
+    has_gpu = config.device != "cpu" and torch.cuda.is_available()
+    if config.device == "cuda" and not has_gpu:
+        raise ConfigError("train.device is 'cuda', but PyTorch finds no GPU. Use 'auto' or 'cpu'.")
+    return torch.device("cuda" if has_gpu else "cpu")
+
+
+def uses_bfloat16(config: TrainConfig) -> bool:
+    if config.precision != "auto":
+        return config.precision == "bfloat16"
+    if device_of(config).type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -1,0 +1,34 @@
+"""Each item's most similar items, learned from training events."""
+
+import numpy as np
+import torch
+
+from recsys.data.dataset import Dataset, Histories, Part
+from recsys.data.neighbours import nearest_items
+from recsys.data.ragged import owners_of, ranges
+from recsys.models.towers import unit
+from recsys.retrieval.exact import rank_all
+from recsys.training.skipgram import skip_gram
+
+NEIGHBOURS = 3
+DIMENSION, EPOCHS = 32, 8
+
+
+def similar_items(dataset: Dataset, method: str, seed: int) -> np.ndarray:
+    """[items, NEIGHBOURS]. An item stands in for the neighbours that it lacks."""
+    histories, items = dataset.before(Part.VALIDATION), np.arange(len(dataset.items))
+    similar = np.tile(items[:, None], NEIGHBOURS)
+    if method == "cooccurrence":
+        found = nearest_items(histories, len(items), NEIGHBOURS).similarity
+        sizes = np.diff(found.indptr)
+        similar[owners_of(sizes), ranges(0 * sizes, sizes)] = found.indices
+        return similar
+    table = unit(
+        skip_gram(histories, items[:, None], DIMENSION, EPOCHS, seed, dataset.traits.ordered)
+    )
+    candidates = dataset.frequent_items()
+    is_candidate = np.isin(items, candidates)
+    itself = Histories(np.append(0, is_candidate.cumsum()), np.arange(len(candidates)), candidates)
+    vectors, everything = table[torch.from_numpy(candidates)], np.ones(len(candidates), dtype=bool)
+    nearest = rank_all(lambda block: table[block] @ vectors.T, everything, itself, NEIGHBOURS).items
+    return np.where(nearest >= 0, candidates[nearest], similar)
