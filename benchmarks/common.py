@@ -7,7 +7,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 from pathlib import Path
 
 import duckdb
@@ -26,7 +28,7 @@ def load(params):
     return config, prepare(config.data, config.split, ROOT).dataset
 
 
-def run_peer(name, script, *arguments):
+def run_peer(name, script, *arguments, threads=THREADS):
     """Run `peers/SCRIPT` in the environment of `peers/NAME.txt`, and return the JSON it prints."""
     python = HERE / ".peers" / name / "bin" / "python"
     if not python.exists():
@@ -34,9 +36,13 @@ def run_peer(name, script, *arguments):
         requirements = HERE / "peers" / f"{name}.txt"
         subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
     command = [python, HERE / "peers" / script, *map(str, arguments)]
-    environment = os.environ | {"OMP_NUM_THREADS": str(THREADS)}
+    environment = os.environ | {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "OPENBLAS")}
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout
     return json.loads(printed.splitlines()[-1])
+
+
+def one_job_a_core():
+    return ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn"))
 
 
 @contextmanager

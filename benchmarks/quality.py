@@ -1,4 +1,4 @@
-"""Test quality with default settings over three seeds, beside the best baseline.
+"""Test quality over three seeds. A log from `recsys init` is set beside its best baseline.
 
 python benchmarks/quality.py [NAME ...]
 """
@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import load, print_table
+from common import load, one_job_a_core, print_table
 
 from recsys.data.dataset import Part
-from recsys.evaluation.evaluate import compare
+from recsys.evaluation.evaluate import compare, measure_model
 from recsys.retrieval.release import Knowledge, Release
 from recsys.retrieval.retriever import Retriever
 from recsys.scaffold.proposal import propose
@@ -44,29 +44,39 @@ CASES = {
 }
 
 
-def run_case(name):
-    shown, params, files = CASES[name]
+def run_seed(name, seed):
+    """The test figures of the model and, with the first seed, of the baselines."""
+    _, params, files = CASES[name]
     if files:
         paths = {table: str(DATA / path) for table, path in files.items()}
         params = {"data": propose({"name": "files"} | paths).data} | params
-    config, dataset = load(params)
-    runs = []
-    for seed in range(SEEDS):
-        model = fit(dataset, config.override({"seed": seed}).recipe).model
-        snapshot = Retriever(Release.build(model, Knowledge.before(dataset, Part.TEST)))
-        runs.append(compare(snapshot, dataset, config.evaluate).metrics)
-    rows = []
-    for metric in shown:
+    config, dataset = load(params | {"seed": seed, "train.threads": 1})
+    model = fit(dataset, config.recipe).model
+    if seed or not files:
+        return {"test": measure_model(model, dataset, Part.TEST, config.evaluate).overall}
+    snapshot = Retriever(Release.build(model, Knowledge.before(dataset, Part.TEST)))
+    return compare(snapshot, dataset, config.evaluate).metrics
+
+
+def rows_of(name, runs):
+    for metric in CASES[name][0]:
         ours = np.array([run["test"][metric] for run in runs])
-        baselines = {name: found["test"][metric] for name, found in runs[0]["baselines"].items()}
-        best = max(baselines, key=baselines.get)
-        rows.append(
-            {"data": name, "metric": metric, "users": runs[0]["test"]["users"]}
-            | {"model": ours.mean(), "sd": ours.std(ddof=1), "best baseline": best}
-            | {"its figure": baselines[best], "lead": f"{ours.mean() / baselines[best] - 1:+.0%}"}
-        )
-    return rows
+        row = {"data": name, "metric": metric, "users": runs[0]["test"]["users"]}
+        row |= {"model": ours.mean(), "sd": ours.std(ddof=1)}
+        if baselines := {
+            n: found["test"][metric] for n, found in runs[0].get("baselines", {}).items()
+        }:
+            best = max(baselines, key=baselines.get)
+            row |= {"best baseline": best, "its figure": baselines[best]}
+            row |= {"lead": f"{ours.mean() / baselines[best] - 1:+.0%}"}
+        yield row
 
 
 if __name__ == "__main__":
-    print_table([row for name in sys.argv[1:] or CASES for row in run_case(name)])
+    with one_job_a_core() as cores:
+        jobs = {
+            name: [cores.submit(run_seed, name, seed) for seed in range(SEEDS)]
+            for name in sys.argv[1:] or CASES
+        }
+        for name, runs in jobs.items():
+            print_table(list(rows_of(name, [run.result() for run in runs])))

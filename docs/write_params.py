@@ -11,11 +11,15 @@ from recsys.evaluation.config import EvaluateConfig
 from recsys.experiments.ablation import Ablation
 from recsys.experiments.sweep.space import Dimension, Space
 from recsys.experiments.tracking import TrackingConfig
+from recsys.funnel.config import MiningConfig
 from recsys.models.config import ModelConfig
+from recsys.models.groups import GroupsConfig
+from recsys.objectives.contrast import HistoryContrast, ItemContrast
 from recsys.objectives.losses import Loss
 from recsys.objectives.negatives import NegativesConfig
 from recsys.retrieval.config import ReleaseConfig
 from recsys.retrieval.indexes import IndexConfig
+from recsys.settings import Settings
 from recsys.training.config import TrainConfig
 from recsys.updates.config import UpdateConfig
 
@@ -27,9 +31,13 @@ SECTIONS = {
     "A feature": Feature,
     "split": Split,
     "model": ModelConfig,
+    "model.groups": GroupsConfig,
     "loss": Loss,
     "negatives": NegativesConfig,
+    "negatives.mining": MiningConfig,
     "train": TrainConfig,
+    "train.item_contrast": ItemContrast,
+    "train.history_contrast": HistoryContrast,
     "index": IndexConfig,
     "evaluate": EvaluateConfig,
     "release": ReleaseConfig,
@@ -51,6 +59,12 @@ plus: `-S +loss.temperature=0.1`.
 """
 
 
+def default_of(field):
+    if isinstance(field.default, Settings):
+        return "see below"
+    return "required" if field.is_required() else f"`{json.dumps(field.default)}`".replace('"', "")
+
+
 def section(title, base):
     lines, fields = [f"## {title}\n"], {key: (f, []) for key, f in base.model_fields.items()}
     for path in sorted(CONFIGS.glob(f"{title}/*.yaml")):
@@ -68,11 +82,8 @@ def section(title, base):
                 ].append(path.stem)
     lines += [""] * (len(lines) > 1) + ["| Key | Default | Meaning |", "|---|---|---|"]
     for key, (field, names) in fields.items():
-        default = (
-            "required" if field.is_required() else f"`{json.dumps(field.default)}`".replace('"', "")
-        )
         only = f" ({', '.join(names)})" if names else ""
-        lines.append(f"| `{key.strip()}`{only} | {default} | {field.description} |")
+        lines.append(f"| `{key.strip()}`{only} | {default_of(field)} | {field.description} |")
     return "\n".join([*lines, ""])
 
 

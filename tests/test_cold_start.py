@@ -11,7 +11,8 @@ from helpers import config_of, prepared, random_dataset, trained_version
 from recsys import Retriever
 from recsys.data.dataset import Part
 from recsys.data.engagement import RIDGE, Predictor, lagged_figures, totals_of
-from recsys.data.features import Features, Field
+from recsys.data.features import Features
+from recsys.data.transforms import Field
 from recsys.errors import ConfigError, DataError
 from recsys.evaluation.evaluate import measure, measure_model
 from recsys.models.groups import GroupsConfig

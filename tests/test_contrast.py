@@ -9,9 +9,10 @@ import torch
 from helpers import config_of
 
 from recsys.data.dataset import UNKNOWN, Histories, Part
-from recsys.data.features import Features, Field
+from recsys.data.features import Features
 from recsys.data.information import mutual_information
 from recsys.data.ragged import offsets_of
+from recsys.data.transforms import Field
 from recsys.errors import ConfigError
 from recsys.objectives.contrast import OPERATORS, HistoryContrast, ItemContrast, info_nce
 from recsys.objectives.history_views import MASKED, augment
@@ -82,7 +83,7 @@ def test_masking_and_dropout_follow_their_rates(demo):
 
 
 def test_split_values_go_to_different_views_unless_one_would_have_none(demo):
-    items, *_, features = drawn(demo, augmentation="dropout", split_values=True)
+    items, *_, features = drawn(demo, augmentation="dropout", dropout="split")
     tags, wholes = tags_of(features), tags_of(demo.items.features.take(items))
     triples = list(zip(wholes, tags[: len(items)], tags[len(items) :], strict=True))
     assert all(first | second == whole for whole, first, second in triples)

@@ -19,7 +19,7 @@ from helpers import (
 )
 
 from recsys.data.dataset import Dataset, Part
-from recsys.data.features import MISSING, Field
+from recsys.data.transforms import MISSING, Field
 from recsys.errors import ConfigError, DataError
 from recsys.storage import file_digest
 

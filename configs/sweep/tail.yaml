@@ -5,4 +5,5 @@ params:
   loss.temperature: {low: 0.04, high: 0.3, log: true, when: {loss.name: softmax}}
   loss.log_q: {choices: [true, false], when: {loss.name: softmax}}
   train.resample: {low: 0.0, high: 1.0}
+  model.popularity_penalty: {low: 0.0, high: 0.1}
 shares: [negatives.uniform, negatives.popularity]

@@ -40,6 +40,7 @@ def recommend(
     template = parse_request(user_id=user, **options)
     if everyone and template == Request(k=template.k):
         write_tables(retriever.recommend_all(template.k), output)
+        _tell_popular(retriever.count_popular())
         return
     if histories is not None:
         from recsys.data.histories import read_histories
@@ -59,10 +60,14 @@ def _answers(retriever: Retriever, requests: Iterator[Request], k: int) -> Itera
         popular += sum(answer.source == "popular" for answer in answers)
         unknown |= {item for answer in answers for item in answer.unknown_items}
         yield answers_table([request.user_id or "" for request in block], answers)
-    if popular:
-        logger.warning("Unknown users, or users with no history, got popular items: %d.", popular)
+    _tell_popular(popular)
     if unknown:
         logger.warning("%d unknown items, such as %r, were left out.", len(unknown), min(unknown))
+
+
+def _tell_popular(count: int) -> None:
+    if count:
+        logger.warning("Unknown users, or users with no history, got popular items: %d.", count)
 
 
 def _by_feature(pairs: list[str]) -> dict[str, list[str]]:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from recsys.data.declaration import DataConfig, Feature, Table
-from recsys.data.features import Features, Field
+from recsys.data.features import Features
 from recsys.data.labels import split_tags
 from recsys.data.sql import Database, literal
 from recsys.data.tables import load_tables
+from recsys.data.transforms import Field
 from recsys.data.values import Values, label_sql
 from recsys.errors import DataError
 

@@ -227,9 +227,10 @@ class Dataset:
         return int(self.events.times[self.events_in(Part.TRAIN)].max())
 
     def frequent_items(self) -> np.ndarray:
-        """The trained items, sorted: at most `MAX_FREQUENT`, so that a search stays linear."""
-        items = np.argsort(-self.train_counts, kind="stable")[:MAX_FREQUENT]
-        return np.sort(items[self.train_counts[items] > 0])
+        """[items] the trained ones: at most `MAX_FREQUENT`, so that a search stays linear."""
+        chosen = self.train_counts > 0
+        chosen[np.argsort(-self.train_counts, kind="stable")[MAX_FREQUENT:]] = False
+        return chosen
 
     def save(self, folder: Path) -> None:
         save_tree(self, folder, "data")

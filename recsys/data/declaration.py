@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from recsys.data.conditions import Condition
-from recsys.data.features import TRANSFER, Kind
+from recsys.data.transforms import TRANSFER, Kind
 from recsys.settings import Count, NonNegative, Settings
 
 Format = Literal["csv", "parquet", "json", "xlsx", "tfrecord", "sequences"]
@@ -162,7 +162,7 @@ class DataConfig(Settings):
             if value and not given:
                 raise ValueError(f"data.{key} needs data.{needed}.")
         named = self.context_features.get(self.scenario_feature or "")
-        if self.scenario_feature and not (named and named.kind == "category"):
+        if self.scenario is not None and not (named and named.kind == "category"):
             raise ValueError("data.scenario_feature must be a category in data.context_features.")
         if self.other_scenarios != 1 and self.scenario is None:
             raise ValueError("data.other_scenarios needs data.scenario.")

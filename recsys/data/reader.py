@@ -13,9 +13,9 @@ from recsys.data.dataset import NEVER
 from recsys.data.declaration import DataConfig, Feature
 from recsys.data.events import Accounts, read_events
 from recsys.data.exposures import Funnel
-from recsys.data.features import folded
 from recsys.data.funnel import read_funnel
 from recsys.data.sql import Database, scratch_database
+from recsys.data.transforms import folded
 
 
 @dataclass

@@ -20,11 +20,12 @@ from recsys.data.neighbours import Neighbours, nearest_items
 from recsys.data.trends import decayed_counts
 from recsys.evaluation.config import EvaluateConfig
 from recsys.evaluation.task import Rank, Task
-from recsys.retrieval.exact import Ranking, rank_all
+from recsys.retrieval.exact import Ranking, rank_all, rank_among
 
 TUNING_USERS = 2000
 MIN_COLD_SHARE = 0.02
 """Of validation events. With fewer cold targets, a content baseline is not worth its time."""
+HALF_LIVES = [None, *(1 / 2**power for power in range(2, 9))]
 Setting = dict[str, Any]
 
 
@@ -38,7 +39,7 @@ class Baseline:
 class Baselines:
     def __init__(self, dataset: Dataset, config: EvaluateConfig) -> None:
         self._dataset, self._config = dataset, config
-        self._counts: dict[tuple[Part, float | None], np.ndarray] = {}
+        self._counts: dict[Part, np.ndarray] = {}
 
     def tuned(self) -> Iterator[tuple[str, Setting, Rank]]:
         """Each baseline that suits the data, with its best setting on validation."""
@@ -55,7 +56,7 @@ class Baselines:
         memories = [None, 32, 8, 2] if traits.ordered else [None]
         candidates = {"popularity": Baseline([{}], self._popular)}
         if traits.ordered and (traits.timed or traits.cutoffs):
-            grid = [{"half_life": 1 / 2**power} for power in range(2, 9)]
+            grid = [{"half_life": half_life} for half_life in HALF_LIVES[1:]]
             candidates["recent_popularity"] = Baseline(grid, self._popular)
         grid = [{"neighbours": n, "memory": m} for n, m in product((50, 200), memories)]
         candidates["item_knn"] = Baseline(grid, self._item_knn)
@@ -77,8 +78,16 @@ class Baselines:
 
     def _popular(self, task: Task, allowed: np.ndarray, half_life: float | None = None) -> Ranking:
         """`half_life` is a share of the training events."""
-        counts = torch.from_numpy(self._popularity(task.part, half_life))
-        return self._rank(task, allowed, lambda block: counts.repeat(block.stop - block.start, 1))
+        counts = np.where(allowed, self._popularity(task.part, half_life), -1)
+        # No list reaches further down than its length and the user's own items.
+        reach = self._config.depth + 1 + task.histories.lengths.max()
+        leading = np.zeros_like(allowed)
+        leading[np.argsort(-counts, kind="stable")[:reach]] = True
+        scores = torch.from_numpy(counts[leading & allowed])
+        return rank_among(
+            lambda block: scores.repeat(block.stop - block.start, 1),
+            *(leading & allowed, self._excluded(task), self._config.depth + 1),
+        )
 
     def _item_knn(
         self, task: Task, allowed: np.ndarray, neighbours: int, memory: int | None
@@ -103,22 +112,25 @@ class Baselines:
         """Popularity breaks ties, and fills the list of a user with too little history."""
         counts = self._popularity(task.part, 1 / 16 if self._dataset.traits.cutoffs else None)
         fill = torch.from_numpy(counts / counts.max() * 1e-3)
-        return self._rank(task, allowed, lambda block: torch.from_numpy(score(block)).add_(fill))
+        return rank_all(
+            lambda block: torch.from_numpy(score(block)).add_(fill),
+            *(allowed, self._excluded(task), self._config.depth + 1),
+        )
 
-    def _rank(
-        self, task: Task, allowed: np.ndarray, score: Callable[[slice], torch.Tensor]
-    ) -> Ranking:
-        excluded = task.histories.last(0) if self._dataset.traits.repeats else task.histories
-        return rank_all(score, allowed, excluded, self._config.depth + 1)
+    def _excluded(self, task: Task) -> Histories:
+        return task.histories.last(0) if self._dataset.traits.repeats else task.histories
 
     def _popularity(self, part: Part, half_life: float | None) -> np.ndarray:
         dataset = self._dataset
-        key = (part if dataset.traits.cutoffs else Part.VALIDATION, half_life)
-        if key not in self._counts:
-            events = (half_life or np.inf) * dataset.train_counts.sum()
-            counts = decayed_counts(dataset.before(key[0]), len(dataset.items), np.array([events]))
-            self._counts[key] = counts[:, 0]
-        return self._counts[key]
+        part = part if dataset.traits.cutoffs else Part.VALIDATION
+        if part not in self._counts:
+            events = (
+                np.array([share or np.inf for share in HALF_LIVES]) * dataset.train_counts.sum()
+            )
+            self._counts[part] = decayed_counts(
+                dataset.before(part), len(dataset.items), events
+            ).T.copy()
+        return self._counts[part][HALF_LIVES.index(half_life)]
 
     def _remembered(self, histories: Histories, memory: int | None) -> Any:
         """[Q, items], in which an event's weight halves with every `memory` later events."""

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from recsys.data.dataset import Dataset, Histories
 from recsys.data.exposures import HARD_KINDS
@@ -13,7 +15,7 @@ from recsys.funnel.ranking import Moments
 from recsys.models.fields import FieldInputs
 from recsys.models.inference import to_device
 from recsys.models.ranker import Ranker
-from recsys.retrieval.exact import rank_all
+from recsys.retrieval.exact import rank_among
 from recsys.training.batches import Batches
 from recsys.training.preparation import trend_table
 from recsys.training.step import Cursor
@@ -58,45 +60,37 @@ def _retrieved(
     dataset: Dataset, base: Trained, barred: Histories, depth: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A step at a time, [P] events and the [P, depth] items that would be retrieved just before."""
-    model, device, items = base.model, base.model.device, dataset.frequent_items()
-    plain = {"id_dropout": 0, "feature_dropout": 0, "history_dropout": 0}
+    model, device, searched = base.model, base.model.device, dataset.frequent_items()
     recipe = replace(
         base.recipe,
-        model=base.recipe.model.model_copy(update=plain),
+        model=base.recipe.model.model_copy(update={"id_dropout": 0, "history_dropout": 0}),
         train=base.recipe.train.model_copy(update={"epochs": 1}),
     )
-    trends, owners = trend_table(dataset, recipe), dataset.events.owners
-    inputs = to_device(
-        FieldInputs.of(dataset.items.features.take(items), dataset.items.id_rows[items]), device
+    items, trends, owners = (
+        np.flatnonzero(searched),
+        trend_table(dataset, recipe),
+        dataset.events.owners,
     )
+    inputs = FieldInputs.of(dataset.items.features.take(items), dataset.items.id_rows[items])
+    inputs = to_device(inputs, device)
     snapshots = torch.from_numpy(trends.inputs[items]) if trends else torch.zeros(len(items), 0, 0)
     vectors, priors = (
         model.items(inputs),
         model.items.prior(inputs, snapshots.to(device)).T.contiguous(),
     )
-    listed = torch.from_numpy(dataset.available_from[items] * bool(dataset.traits.cutoffs)).to(
-        device
-    )
-    barred = barred.where(np.isin(barred.items, items))
-    barred.items = np.searchsorted(items, barred.items)
+    listed = torch.from_numpy(dataset.available_from[items]).to(device)
+
+    def score(users: Tensor, periods: Tensor, times: Tensor, block: slice) -> Tensor:
+        scores = torch.addmm(priors[periods[block]], users[block], vectors.T)
+        if dataset.traits.cutoffs:
+            scores.masked_fill_(listed > times[block, None], -torch.inf)
+        return scores
+
     for step in Batches(dataset, recipe, trends, blank_rate=0).steps(Cursor()):
         batch = to_device(step.batch, device)
         real = batch.weights > 0
-        users, periods = (
-            model.users(batch.users, model.items(batch.items))[real],
-            batch.periods[real],
-        )
-        events = batch.events[real].cpu().numpy()
-        if not len(events):
-            continue
-        now = torch.from_numpy(dataset.events.times[events] * bool(dataset.traits.cutoffs)).to(
-            device
-        )
-
-        def score(block: slice) -> torch.Tensor:
-            scores = torch.addmm(priors[periods[block]], users[block], vectors.T)  # noqa: B023
-            return scores.masked_fill_(listed > now[block, None], -torch.inf)  # noqa: B023
-
-        everything = np.ones(len(items), dtype=bool)
-        found = rank_all(score, everything, barred.take(owners[events]), depth).items
-        yield events, np.where(found >= 0, items[found], -1)
+        if len(events := batch.events[real].cpu().numpy()):
+            users = model.users(batch.users, model.items(batch.items))[real]
+            times = torch.from_numpy(dataset.events.times[events]).to(device)
+            scorer = partial(score, users, batch.periods[real], times)
+            yield events, rank_among(scorer, searched, barred.take(owners[events]), depth).items

@@ -34,9 +34,9 @@ class ModelConfig(Settings):
     """Whether an item's recent popularity adds to its scores. Needs the `time` split."""
     repeat_boost: Auto[bool] = AUTO
     """Whether how often and how lately the user had an item adds to its score."""
-    content_prior: Auto[bool] = AUTO
+    content_prior: bool = False
     """Whether each feature value adds a learned number to an item's scores, as a new item needs."""
-    feature_dropout: Auto[Share] = AUTO
+    feature_dropout: Share = 0.0
     """How often training hides one of an item's tags or words."""
     history_dropout: Auto[Share] = AUTO
     """How often training hides a position's whole history, which teaches it about new users."""
@@ -58,8 +58,7 @@ class ModelConfig(Settings):
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> "ModelConfig":
         """From a trained model's files. A method that its format did not have was off."""
-        off = {"content_prior": False, "feature_dropout": 0.0, "history_dropout": 0.0}
-        return cls.parse(off | dict(values), "model")
+        return cls.parse({"history_dropout": 0.0, **values}, "model")
 
     @abstractmethod
     def history_encoder(self) -> HistoryEncoder | None: ...

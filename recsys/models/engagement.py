@@ -5,7 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from recsys.data.engagement import Predictor
-from recsys.data.features import Features, Field
+from recsys.data.features import Features
+from recsys.data.transforms import Field
 
 
 class EngagementPrior(nn.Module):

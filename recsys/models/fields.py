@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recsys.data.features import Features, Field
+from recsys.data.features import Features
+from recsys.data.transforms import Field
 
 SPARSE_ABOVE = 2**16
 """Larger tables get row-sparse gradients, so that a step's cost does not grow with them."""

@@ -8,8 +8,9 @@ import torch
 from pydantic import BeforeValidator, model_validator
 from torch import Tensor, nn
 
-from recsys.data.features import Features, Field, first_tokens
+from recsys.data.features import Features, first_tokens
 from recsys.data.hashing import mix
+from recsys.data.transforms import Field
 from recsys.errors import ConfigError, suggest
 from recsys.settings import Count, NonNegative, Settings
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
 from recsys.data.dataset import Dataset
-from recsys.data.features import Field
+from recsys.data.transforms import Field
 from recsys.models.config import ModelConfig
 
 StoredConfig = Annotated[

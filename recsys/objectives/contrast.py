@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from recsys.settings import Count, NonNegative, Positive, Settings, Share
+from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings, Share
 
 OPERATORS = ("mask", "crop", "reorder", "substitute", "insert")
 
@@ -22,18 +22,18 @@ class Contrast(Settings):
 
 
 class ItemContrast(Contrast):
+    weight: Auto[NonNegative] = AUTO
+    """Of this task's loss, beside the main one. 0 turns the task off."""
     items: Count = 512
     """Drawn for each step."""
     sampling: Literal["uniform", "inverse_exposure"] = "uniform"
     """Over the whole catalogue, or in proportion to 1 / (1 + times shown)."""
-    augmentation: Literal["mask", "dropout", "complementary", "correlated"] = "correlated"
+    augmentation: Literal["mask", "dropout", "complementary", "correlated"] = "dropout"
     """How fields go to the two views. `dropout` keeps them all, and the others end with it too."""
     mask: Share = 0.5
     """For `mask`: how often a view hides a field."""
-    dropout: Share = 0.3
-    """How often a view drops one of an item's tags or words."""
-    split_values: bool = False
-    """Whether tags and words are instead divided between the views."""
+    dropout: Share | Literal["split"] = "split"
+    """How often a view drops one of an item's tags or words. `split` divides them between views."""
     groups: list[list[str]] = []
     """For `correlated`: features that stay together, in place of their mutual information."""
 

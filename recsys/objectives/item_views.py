@@ -43,9 +43,9 @@ class ItemViews:
         fields = np.vstack(_never_empty(rng, *self._fields(rng), self._known[items]))
         features = self._items.features.take(np.tile(items, 2))
         draws = rng.random(len(features.tokens))
-        if config.split_values:
+        if config.dropout == "split":
             draws[len(draws) // 2 :] = 1 - draws[: len(draws) // 2]
-        values = kept_values(features, draws, 0.5 if config.split_values else config.dropout)
+        values = kept_values(features, draws, 0.5 if config.dropout == "split" else config.dropout)
         id_rows = np.where(fields[:, 0], np.tile(self._items.id_rows[items], 2), UNKNOWN)
         return items, id_rows, features.thinned(fields[:, 1:], values)
 

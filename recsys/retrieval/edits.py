@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from recsys.data.dataset import UNKNOWN, Entities, extend_facets
-from recsys.data.features import TRANSFER, Features
+from recsys.data.features import Features
+from recsys.data.transforms import TRANSFER
 from recsys.retrieval.release import Knowledge, Release
 
 Columns = Mapping[str, list[Any]]

@@ -58,6 +58,16 @@ def rank_all(
     return Ranking(np.concatenate(items), np.concatenate(scores)).best(k)
 
 
+def rank_among(
+    score: Callable[[slice], Tensor], chosen: np.ndarray, excluded: Histories, k: int
+) -> Ranking:
+    """As `rank_all`, where `score` has a column only for each item that the [items] mask picks."""
+    items, excluded = np.flatnonzero(chosen), excluded.where(chosen[excluded.items])
+    excluded.items = np.searchsorted(items, excluded.items)
+    ranking = rank_all(score, chosen[items], excluded, k)
+    return Ranking(np.where(ranking.items >= 0, items[ranking.items], -1), ranking.scores)
+
+
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`scores.topk(k)` of [Q, n] in any order, several times faster on a CPU.
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from recsys.data.dataset import UNKNOWN, UNTIMED, Histories
-from recsys.data.features import TRANSFER, Features
+from recsys.data.features import Features
 from recsys.data.ragged import offsets_of
+from recsys.data.transforms import TRANSFER
 from recsys.errors import QueryError, suggest
 from recsys.models.inference import Queries
 from recsys.retrieval.release import Knowledge

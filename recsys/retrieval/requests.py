@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from recsys.data import features
+from recsys.data import transforms
 from recsys.data.dataset import SECOND, UNTIMED
 from recsys.data.labels import MAX_ID_LENGTH, clean_label, split_tags
 from recsys.errors import QueryError, suggest
@@ -104,7 +104,7 @@ def nanoseconds(event: str | Event) -> int:
 
 
 def feature_columns(
-    fields: list[features.Field], rows: list[dict[str, Any]], what: str
+    fields: list[transforms.Field], rows: list[dict[str, Any]], what: str
 ) -> dict[str, list[Any]]:
     """Check rows of raw feature values, and turn them into the columns that `Features` encodes."""
     kinds = {field.name: field for field in fields}
@@ -113,7 +113,7 @@ def feature_columns(
     return {name: [_value(kinds[name], row.get(name)) for row in rows] for name in kinds}
 
 
-def _value(field: features.Field, value: Any) -> Any:
+def _value(field: transforms.Field, value: Any) -> Any:
     if value is None or (isinstance(value, str) and not value):
         return None
     if isinstance(value, str) and field.kind == "tags":

@@ -99,6 +99,12 @@ class Retriever:
             lists = items.take(ranking.items[found]), ranking.scores[found]
             yield ranked_table([ids[user] for user in block.tolist()], found.sum(axis=1), *lists)
 
+    def count_popular(self) -> int:
+        """How many of the stored users get popular items, as nothing is known of them."""
+        idle = np.flatnonzero(self.known.histories.lengths == 0)
+        idle = idle[[self.known.users.ids[user] != FORGOTTEN for user in idle.tolist()]]
+        return int((self.sources(self.known.queries(idle)) == "popular").sum())
+
     def similar(self, item_id: object, k: int = 10, **filters: Any) -> Recommendation:
         """The k items with the highest cosine. `filters` are `allow`, `deny` and `where`."""
         request = parse_request(events=[item_id], k=k, **filters)

@@ -10,7 +10,7 @@ from recsys.data.dataset import Histories
 from recsys.data.ragged import ranges
 from recsys.data.repeats import Repeats
 from recsys.models.towers import TwoTower
-from recsys.retrieval.exact import Ranking, rank_all
+from recsys.retrieval.exact import Ranking, rank_all, rank_among
 from recsys.retrieval.indexes import Index
 
 MAX_EXTRA = 1024
@@ -59,11 +59,8 @@ class Search:
         if not allowed.any() or np.count_nonzero(allowed) > len(allowed) // 8:
             return rank_all(lambda block: users[block] @ self.item_vectors.T, allowed, excluded, k)
         # With few items allowed, gathering them beats scoring them all.
-        few = np.flatnonzero(allowed)
-        vectors, excluded = self.item_vectors[few], excluded.where(allowed[excluded.items])
-        excluded.items = np.searchsorted(few, excluded.items)
-        ranking = rank_all(lambda block: users[block] @ vectors.T, allowed[few], excluded, k)
-        return Ranking(np.where(ranking.items >= 0, few[ranking.items], -1), ranking.scores)
+        vectors = self.item_vectors[np.flatnonzero(allowed)]
+        return rank_among(lambda block: users[block] @ vectors.T, allowed, excluded, k)
 
     def _indexed(
         self, index: Index, users: Tensor, excluded: Histories, k: int, allowed: np.ndarray

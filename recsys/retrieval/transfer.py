@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from recsys.data.dataset import NEVER, Dataset, Part
-from recsys.data.features import TRANSFER, Features, Field
+from recsys.data.features import Features
 from recsys.data.shown import held_out_from
+from recsys.data.transforms import TRANSFER, Field
 from recsys.errors import DataError
 from recsys.retrieval.edits import FORGOTTEN
 from recsys.retrieval.patches import load_patched

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from recsys.data.features import words
 from recsys.data.formats import column_key
 from recsys.data.tables import TextTable
+from recsys.data.transforms import words
 from recsys.scaffold.columns import looks_like_a_time
 
 _OUTCOME = re.compile(

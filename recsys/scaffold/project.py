@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 # A wheel holds a copy of the checkout's own files. An editable install uses them where they are.
 _PACKAGED = Path(__file__).parent / "template"
 TEMPLATE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2]
-TABLES = ("interactions", "items", "users", "validation", "test")
+TABLES = ("interactions", "items", "users", "validation", "test", "funnel")
 IGNORED = ("/artifacts/", "/releases/", "/studies/", "/wandb/", "/dvc_plots/", "__pycache__/")
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 

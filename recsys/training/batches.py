@@ -5,27 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from recsys.data.dataset import UNKNOWN, UNTIMED, Dataset, Histories, Part
-from recsys.data.features import Features
+from recsys.data.dataset import Dataset, Histories, Part
 from recsys.data.hashing import Dice
 from recsys.data.ragged import owners_of, ranges, round_up
 from recsys.data.trends import TrendTable
-from recsys.models.fields import FieldInputs
-from recsys.models.packing import pack
-from recsys.models.towers import UserInputs
-from recsys.objectives.item_views import kept_values
 from recsys.objectives.negatives import NegativeSampler, Pool, Sampler
 from recsys.objectives.positives import draw_copies, sampling_rates
 from recsys.training.config import Recipe
+from recsys.training.inputs import BLANK_RATE, Inputs
 from recsys.training.positions import Positions, Targets
-from recsys.training.step import SHAPE_STEP, Batch, Cursor, Step
+from recsys.training.step import SHAPE_STEP, Batch, Cursor, Step, padded
 from recsys.training.windows import Baskets, Windows, cut_windows, group_into_steps
 
 WARMUP = 0.05
-BLANK_RATE = 0.15
-"""How often a profile, a context or a time is hidden, since a request may come without it."""
 
 
 @dataclass
@@ -48,14 +41,12 @@ class Batches:
         self._stops = dataset.bounds[:, Part.VALIDATION]
         self._ordered = dataset.traits.ordered
         self.baskets = Baskets(dataset.events, dataset.traits.strict and self._ordered)
-        self._reads_history = self.recipe.model.history_encoder() is not None
+        self._inputs = Inputs(dataset, self.recipe.model, self.blank_rate)
         training = dataset.events_in(Part.TRAIN)
         targets = dataset.events.items[training[dataset.weights[training] > 0]]
         counts = np.bincount(targets, minlength=len(dataset.items))
         self._rates = sampling_rates(counts, self.recipe.train.resample)
         self._sampler = self.sampler or NegativeSampler(self.recipe.negatives, counts * self._rates)
-        blank = Features.encode(dataset.users.features.fields, {}, 1)
-        self._profiles = dataset.users.features.followed_by(blank)
         self._columns = np.full(len(dataset.items), -1)
 
     def steps(self, start: Cursor) -> Iterator[Step]:
@@ -110,7 +101,7 @@ class Batches:
         shift = past.offsets[:-1] - starts
         positions = self._positions(targets, past, shift)
         first = windows.start + shift
-        read = past.cut(first, windows.stop + shift if self._reads_history else first)
+        read = past.cut(first, windows.stop + shift if self._inputs.reads_history else first)
 
         hard = self._hard_negatives(dice, targets.stored)
         needed = [pool.items, past.items[positions.targets], hard[hard >= 0], read.items]
@@ -127,20 +118,20 @@ class Batches:
             trends = self.trends.inputs[items]
             periods = self.trends.period_of(past.times[positions.targets])
         return Batch(
-            items=self._item_inputs(dice, items),
+            items=self._inputs.items(dice, items),
             trends=torch.from_numpy(trends),
-            users=self._user_inputs(dice, windows, targets, positions, read, first, height),
-            periods=_tensor(periods, height),
-            events=_tensor(targets.stored, height),
-            positives=_tensor(positives, height),
-            weights=_tensor(targets.weights.astype(np.float32), height),
-            negatives=_tensor(negatives, width),
-            draws=_tensor(pool.draws, width),
-            log_q=_tensor(pool.log_q, width, np.inf),
+            users=self._inputs.users(dice, windows, targets, positions, read, first, height),
+            periods=padded(periods, height),
+            events=padded(targets.stored, height),
+            positives=padded(positives, height),
+            weights=padded(targets.weights.astype(np.float32), height),
+            negatives=padded(negatives, width),
+            draws=padded(pool.draws, width),
+            log_q=padded(pool.log_q, width, np.inf),
             masked=torch.from_numpy(masked),
             repeat_cells=torch.from_numpy(repeat_cells),
             repeat_inputs=torch.from_numpy(repeat_inputs),
-            hard=_tensor(hard, height, -1).transpose(1, 2),
+            hard=padded(hard, height, -1).transpose(1, 2),
         )
 
     def _own_share(
@@ -197,58 +188,6 @@ class Batches:
         places = ((dice.roll(events) * lengths).astype(int) + steps) % lengths.clip(1)
         return np.where(steps < lengths, np.take_along_axis(lists, places, axis=1), -1)
 
-    def _item_inputs(self, dice: Dice, items: np.ndarray) -> FieldInputs:
-        model, features = self.recipe.model, self.dataset.items.features.take(items)
-        id_rows = np.where(
-            dice.roll(items) < model.id_dropout, UNKNOWN, self.dataset.items.id_rows[items]
-        )
-        if model.feature_dropout:
-            width = len(features.fields)
-            draws = dice.roll(items[features.bags // width] << 32 | features.tokens)
-            values = kept_values(features, draws, model.feature_dropout)
-            features = features.thinned(np.ones((len(items), width), dtype=bool), values)
-        return FieldInputs.of(features, id_rows)
-
-    def _user_inputs(
-        self,
-        dice: Dice,
-        windows: Windows,
-        targets: Targets,
-        positions: Positions,
-        read: Histories,
-        first: np.ndarray,
-        height: int,
-    ) -> UserInputs:
-        """`read` holds each window's events, which begin at `first` in the positions' past."""
-        dataset, model, rate, owners = (
-            self.dataset,
-            self.recipe.model,
-            self.blank_rate,
-            targets.owners,
-        )
-        is_untimed = dice.roll(ranges(windows.start, windows.start + read.lengths)) < rate / 4
-        is_untimed |= np.repeat(dice.roll(windows.start) < rate / 4, read.lengths)
-        packed, slots = pack(replace(read, times=np.where(is_untimed, UNTIMED, read.times)))
-        events = positions.visible - positions.past.offsets[owners]
-        events[dice.roll(targets.events) < model.history_dropout] = 0
-        slots = slots[owners] + positions.visible - 1 - first[owners]
-        users = np.where(dice.roll(windows.start) < rate, len(dataset.users), windows.users)
-        is_anonymous = dice.roll(windows.start) < model.id_dropout
-        id_rows = np.where(is_anonymous, UNKNOWN, dataset.users.id_rows[windows.users])
-        contexts = np.where(
-            dice.roll(targets.events) < rate, 0, dataset.context_rows[targets.stored]
-        )
-        contexts, context_of = np.unique(contexts, return_inverse=True)
-        return UserInputs(
-            histories=packed,
-            slots=_tensor(np.where((events > 0) & self._reads_history, slots, -1), height),
-            profiles=FieldInputs.of(self._profiles.take(users), id_rows),
-            profile_of=_tensor(owners, height),
-            contexts=FieldInputs.of(dataset.contexts.take(contexts)),
-            context_of=_tensor(context_of, height),
-            events=_tensor(events, height),
-        )
-
     def _cells(
         self, positions: Positions, pool: Pool, width: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -260,9 +199,3 @@ class Batches:
             return rows * width + own, rows[:0], np.zeros(0, dtype=np.float32)
         boosted, cells, inputs = positions.repeats(columns)
         return rows * width + own, boosted * width + cells % width, inputs
-
-
-def _tensor(values: np.ndarray, size: int, filler: float = 0) -> Tensor:
-    padded = np.full((*values.shape[:-1], size), filler, dtype=values.dtype)
-    padded[..., : values.shape[-1]] = values
-    return torch.from_numpy(padded)

@@ -48,7 +48,7 @@ class TrainConfig(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """For matrix products in training. `auto` takes bfloat16 where the hardware has it."""
     checkpoint_seconds: NonNegative = 20.0
-    """How often the state is saved, so that a killed run can resume."""
+    """How often the state is saved for resuming. A save of n seconds makes it n times as long."""
 
     @model_validator(mode="after")
     def _nodes_can_meet(self) -> Self:

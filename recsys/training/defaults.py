@@ -9,6 +9,7 @@ from recsys.data.ragged import round_up
 from recsys.errors import ConfigError
 from recsys.models.config import ModelConfig, NoHistory
 from recsys.models.groups import SIDES
+from recsys.objectives.losses import Softmax
 from recsys.training.config import Recipe, TrainConfig
 
 
@@ -33,8 +34,6 @@ def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
         popularity=True,
         trend=by_time,
         repeat_boost=traits.repeats,
-        content_prior=False,
-        feature_dropout=0.0,
         history_dropout=_history_dropout(dataset, lengths),
         blocks=1 if by_time else 2,
     )
@@ -44,6 +43,11 @@ def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
         learning_rate=0.005,
         weight_decay=0.01,
     )
+    # This weight suits the softmax, and items with few events. It gained nothing by time.
+    is_softmax = isinstance(recipe.loss, Softmax)
+    needs_contrast = has_features and density < 0.25 and not by_time and is_softmax
+    item_contrast = train.item_contrast.fill(weight=0.3 * needs_contrast)
+    train = train.model_copy(update={"item_contrast": item_contrast})
     _refuse_unsuited(model, train, dataset)
     # Many varied targets for one query call for a softer softmax than one next item does.
     temperature = 0.22 if by_time else round(0.085 - 0.02 * density * traits.ordered, 3)

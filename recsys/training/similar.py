@@ -7,7 +7,7 @@ from recsys.data.dataset import Dataset, Histories, Part
 from recsys.data.neighbours import nearest_items
 from recsys.data.ragged import owners_of, ranges
 from recsys.models.towers import unit
-from recsys.retrieval.exact import rank_all
+from recsys.retrieval.exact import rank_among
 from recsys.training.skipgram import skip_gram
 
 NEIGHBOURS = 3
@@ -27,8 +27,11 @@ def similar_items(dataset: Dataset, method: str, seed: int) -> np.ndarray:
         skip_gram(histories, items[:, None], DIMENSION, EPOCHS, seed, dataset.traits.ordered)
     )
     candidates = dataset.frequent_items()
-    is_candidate = np.isin(items, candidates)
-    itself = Histories(np.append(0, is_candidate.cumsum()), np.arange(len(candidates)), candidates)
-    vectors, everything = table[torch.from_numpy(candidates)], np.ones(len(candidates), dtype=bool)
-    nearest = rank_all(lambda block: table[block] @ vectors.T, everything, itself, NEIGHBOURS).items
-    return np.where(nearest >= 0, candidates[nearest], similar)
+    vectors, itself = (
+        table[torch.from_numpy(candidates)],
+        Histories(np.arange(len(items) + 1), items, items),
+    )
+    nearest = rank_among(
+        lambda block: table[block] @ vectors.T, candidates, itself, NEIGHBOURS
+    ).items
+    return np.where(nearest >= 0, nearest, similar)

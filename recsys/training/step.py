@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from recsys.models.fields import FieldInputs
@@ -55,3 +57,10 @@ class Step:
     """From 0 to 1 over the whole run, at the middle of this step."""
     learning_rate: float
     seed: int
+
+
+def padded(values: np.ndarray, size: int, filler: float = 0) -> Tensor:
+    """With the last axis filled up to `size`."""
+    filled = np.full((*values.shape[:-1], size), filler, dtype=values.dtype)
+    filled[..., : values.shape[-1]] = values
+    return torch.from_numpy(filled)

@@ -43,7 +43,7 @@ class Supervisor(pl.Callback):
         cursor = torch.tensor(self.progress.cursor)
         follow_leader([cursor, *self._live().values()])
         self.progress.cursor = Cursor(*cursor.tolist())
-        self._saved_at = time.monotonic()
+        self._save_at = time.monotonic() + self._config.checkpoint_seconds
         self._bar = tqdm(
             total=1.0,
             bar_format="training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
@@ -59,12 +59,11 @@ class Supervisor(pl.Callback):
         self._bar.update(step.progress - self._bar.n)
         if step.following.step == 0:
             self._end_epoch(step)
-        if (
-            self._checkpoint
-            and time.monotonic() - self._saved_at >= self._config.checkpoint_seconds
-        ):
+        if self._checkpoint and (start := time.monotonic()) >= self._save_at:
             save_checkpoint(self._checkpoint, self.progress, self._live())
-            self._saved_at = time.monotonic()
+            # A large model is saved less often, so that saving stays a small part of the time.
+            wait = self._config.checkpoint_seconds * max(1, time.monotonic() - start)
+            self._save_at = time.monotonic() + wait
 
     def close(self) -> None:
         self._bar.close()

@@ -32,4 +32,5 @@ class Trained:
 
 def stored_recipe(folder: Path) -> Recipe:
     values = read_json(folder / RECIPE)["recipe"]
+    values["train"].setdefault("item_contrast", {"weight": 0})
     return replace(Recipe.parse(values), model=ModelConfig.stored(values["model"]))
