@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import load, one_job_a_core, print_table
+from common import HERE, load, one_job_a_core, print_table
 
+from recsys.config import read_yaml
 from recsys.data.dataset import Part
 from recsys.evaluation.evaluate import compare, measure_model
 from recsys.retrieval.release import Knowledge, Release
@@ -19,7 +20,6 @@ from recsys.training.fit import fit
 
 SEEDS = 3
 DATA = Path(os.environ["RECSYS_DATA_DIR"]).resolve()
-PUBLISHED = {"split.name": "leave_one_out"}
 RETAIL = {"interactions": "online-retail/online_retail.csv.gz"}
 KUAIRAND = {
     "interactions": "kuairand-pure*/log_standard_*.csv",
@@ -29,14 +29,10 @@ KUAIRAND = {
 MOVIES = {"interactions": "ml-latest-small/ratings.csv", "items": "ml-latest-small/movies.csv"}
 # The metrics, the params, and any files for which `recsys init` proposes the data section.
 CASES = {
-    "beauty": (["hit_rate@10", "ndcg@10"], PUBLISHED | {"data.name": "amazon-beauty"}, None),
-    "beauty-ids": (
-        ["hit_rate@10", "ndcg@10"],
-        PUBLISHED | {"data.name": "amazon-beauty", "data.item_features": {}},
-        None,
-    ),
-    "ml-1m": (["hit_rate@10", "ndcg@10"], PUBLISHED | {"data.name": "ml-1m"}, None),
-    "gowalla": (["recall@20"], {"data.name": "gowalla"}, None),
+    **{
+        path.stem: (["hit_rate@10", "ndcg@10", "recall@20"], read_yaml(path), None)
+        for path in sorted(HERE.glob("configs/*.yaml"))
+    },
     "retail": (["recall@50"], {"data.repeats": False}, RETAIL),
     "retail-repeats": (["recall@50"], {"data.repeats": True}, RETAIL),
     "kuairand": (["recall@50"], {}, KUAIRAND),

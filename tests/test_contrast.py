@@ -93,7 +93,7 @@ def test_split_values_go_to_different_views_unless_one_would_have_none(demo):
 @pytest.mark.parametrize("groups", [[], [["category", "brand"], ["price", "listed"]]])
 def test_related_fields_stay_together(demo, groups):
     names = ["id", *(field.name for field in demo.items.features.fields)]
-    views = ItemViews(ItemContrast(groups=groups, items=1), demo)
+    views = ItemViews(ItemContrast(augmentation="correlated", groups=groups, items=1), demo)
     sides = [views._fields(np.random.default_rng(seed))[0][0] for seed in range(60)]
 
     def together(first, second):

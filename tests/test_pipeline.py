@@ -6,6 +6,7 @@ from importlib import import_module
 
 import pytest
 from helpers import ROOT, cli, load, random_log, run, started, wait_for, write_rows
+from safetensors.numpy import load_file
 
 from recsys import Retriever
 from recsys.config import Config, read_yaml
@@ -134,3 +135,4 @@ def test_the_documented_extensions_work(project):
     recipe = load("artifacts/model/training.json")["recipe"]
     assert recipe["loss"]["_target_"] == "custom.SquaredHinge"
     assert recipe["model"]["_target_"] == "custom.LatestItemModel"
+    assert (load_file("artifacts/model/model.safetensors")["items.join.weights"] != 1).all()

@@ -7,6 +7,7 @@ from helpers import ROOT, cli, load
 
 from recsys import Retriever
 from recsys.data.dataset import Dataset
+from recsys.funnel.files import load_negatives
 from recsys.training.fit import fit
 from recsys.training.trained import stored_recipe
 
@@ -31,9 +32,9 @@ def test_releases_answer_as_they_did_and_take_updates(old):
 
 def test_a_checkpoint_resumes_on_its_prepared_data(old):
     epochs, recipe = [], stored_recipe(old / "releases/000001")
-    trained = fit(
-        Dataset.load(old / "prepared"), recipe, old / "checkpoint.safetensors", epochs.append
-    )
+    hard = load_negatives(old / "mined") if recipe.mining else None
+    dataset = Dataset.load(old / "prepared")
+    trained = fit(dataset, recipe, old / "checkpoint.safetensors", epochs.append, hard)
     assert (len(epochs), len(trained.curves)) == (1, 2)
 
 

@@ -63,13 +63,14 @@ def test_a_sweep_prunes_and_its_best_trial_is_what_the_pipeline_gives(small, mon
     assert (rows[0]["loss.name"], rows[0]["loss.margin"]) == ("triplet_hinge", "0.001")
     assert {row["state"] for row in rows} == {"complete", "pruned"}
     for row in rows:
-        assert sum(
-            float(cell) for key, cell in row.items() if "negatives." in key
-        ) == pytest.approx(1)
+        easy = (float(row[f"negatives.{name}"]) for name in ("uniform", "popularity", "in_batch"))
+        assert sum(easy) == pytest.approx(1)
         assert bool(row["loss.temperature"]) == (row["loss.name"] == "softmax")
         assert bool(row["ndcg@10"]) == (row["state"] == "complete")
     assert best["validation"]["ndcg@10"] == max(float(row["ndcg@10"] or 0) for row in rows)
-    for stage in ("prepare", "train", "export", "index", "evaluate"):
+    assert sum(float(row["negatives.hard"]) > 0 for row in rows) > 1
+    assert len(list(small.glob("artifacts/prepared/*/mined-*/"))) == 1
+    for stage in ("check", "prepare", "ranker", "mine", "train", "export", "index", "evaluate"):
         cli("stage", stage)
     assert load("reports/metrics.json")["validation"]["ndcg@10"] == best["validation"]["ndcg@10"]
 

@@ -30,7 +30,11 @@ def configs(server, job):
 
 def test_offline_runs_sync_later_and_feed_every_panel(finished_project, project, server):
     run(project, "wandb", "sync", *finished_project.glob("wandb/offline-run-*"), **server.login)
-    assert {run["jobType"] for run in server.runs.values()} == set(STAGES) - {"check"}
+    assert {run["jobType"] for run in server.runs.values()} == set(STAGES) - {
+        "check",
+        "ranker",
+        "mine",
+    }
     assert len({run["groupName"] for run in server.runs.values()}) == 1
     [config] = configs(server, "train")
     assert config["lineage.commit"] == run(project, "git", "rev-parse", "HEAD").strip()

@@ -1,5 +1,5 @@
 question: What is the logQ correction worth?
-base: {loss.name: softmax, loss.log_q: true}
+base: {loss.name: softmax, loss.log_q: true, train.item_contrast.weight: 0}
 variants:
   no_logq: {loss.log_q: false}
   in_batch: {negatives.uniform: 0, negatives.popularity: 0, negatives.in_batch: 1}

@@ -1,5 +1,5 @@
 question: How do the other losses compare with the softmax?
-base: {loss.name: softmax}
+base: {loss.name: softmax, train.item_contrast.weight: 0}
 variants:
   triplet_hinge: {loss.name: triplet_hinge}
   triplet_logistic: {loss.name: triplet_logistic}

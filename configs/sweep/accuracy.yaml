@@ -13,3 +13,4 @@ starts:
   - {negatives.count: 3072, train.learning_rate: 0.0025, loss.temperature: 0.08}
   - {negatives.count: 3072, train.learning_rate: 0.0025, model.heads: 4, train.epochs: 24}
   - {negatives.count: 2048, train.learning_rate: 0.003, model.blocks: 3, model.heads: 4, model.dropout: 0.3}
+  - {negatives.count: 3072, train.learning_rate: 0.0025, model.blocks: 3, model.heads: 4, model.dropout: 0.35, train.epochs: 24}

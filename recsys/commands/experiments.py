@@ -60,7 +60,7 @@ def ablate(name: str, seeds: int | None, part: str | None, assignments: list[str
     ablation = ablation.model_copy(update=chosen)
     with quiet("recsys.training"):
         rows = ablate(config, ablation, name)
-    line = "{variant:<24}{slice:<15}{metric:<11}{base:.4f} to {value:.4f}  "
+    line = "{variant:<23} {slice:<15}{metric:<11}{base:.4f} to {value:.4f}  "
     line += "{change:+.4f} [{low:+.4f}, {high:+.4f}]  {effect:<8}{time_ratio:.2f}x time"
     print(
         *(line.format(**row) for row in rows if row["slice"] in ["overall", *ablation.slices]),

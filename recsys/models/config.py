@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
+from torch import nn
 
 from recsys.data.dataset import Traits
 from recsys.errors import ConfigError
-from recsys.models.groups import GroupsConfig
+from recsys.models.fields import Join
+from recsys.models.groups import GroupsConfig, Side
 from recsys.models.history import CausalAttention, HistoryEncoder, MeanPooling
 from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings, Share
 
@@ -62,6 +64,10 @@ class ModelConfig(Settings):
 
     @abstractmethod
     def history_encoder(self) -> HistoryEncoder | None: ...
+
+    def tower_network(self, side: Side, parts: int) -> nn.Module:
+        """What turns a tower's `parts` embeddings, a list of [n, d], into its [n, d] output."""
+        return Join(parts, self.dimension, self.hidden)
 
     def suited_to(self, traits: Traits) -> "ModelConfig":
         return self

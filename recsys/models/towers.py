@@ -9,7 +9,7 @@ from recsys.data.repeats import REPEAT_INPUTS
 from recsys.data.trends import HALF_LIVES
 from recsys.models.dropout import Dropout
 from recsys.models.engagement import EngagementPrior
-from recsys.models.fields import FieldEncoder, FieldInputs, Join, embedding
+from recsys.models.fields import FieldEncoder, FieldInputs, embedding
 from recsys.models.groups import Groups
 from recsys.models.packing import GAP_BUCKETS, Packed
 from recsys.models.spec import ModelSpec
@@ -40,7 +40,7 @@ class ItemTower(nn.Module):
         super().__init__()
         config = spec.config
         self.fields = FieldEncoder(spec.item_fields, spec.item_rows, config.dimension)
-        self.join = Join(self.fields.count, config.dimension, config.hidden)
+        self.join = config.tower_network("items", self.fields.count)
         self.popularity = embedding(spec.item_rows, 1, scale=0) if config.popularity else None
         self.trend = nn.Parameter(torch.zeros(len(HALF_LIVES))) if config.trend else None
         self.content_prior = FieldEncoder(spec.item_fields, 0, 1) if config.content_prior else None
@@ -83,7 +83,7 @@ class UserTower(nn.Module):
         self.profile = FieldEncoder(spec.user_fields, spec.user_rows, dimension, config.mapper)
         self.context = FieldEncoder(spec.context_fields, 0, dimension)
         parts = 1 + self.profile.count + self.context.count
-        self.join = Join(parts, dimension, config.hidden)
+        self.join = config.tower_network("users", parts)
         self.gate = (
             NewUserGate(parts, dimension, config.new_user_events) if config.new_user_gate else None
         )

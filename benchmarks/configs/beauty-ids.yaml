@@ -1,0 +1,3 @@
+data.name: amazon-beauty
+split.name: leave_one_out
+data.item_features: {}

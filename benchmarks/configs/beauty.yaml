@@ -1,0 +1,2 @@
+data.name: amazon-beauty
+split.name: leave_one_out
