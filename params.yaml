@@ -3,10 +3,10 @@
 seed: 0
 
 data:
-  name: demo  # simulated; or ml-100k, ml-1m, ml-latest-small, amazon-beauty, gowalla, kuairand-pure, files
+  name: demo  # simulated; or files, or a public set of configs/data such as ml-100k
 
 split:
-  name: auto  # or time, leave_one_out, random, given
+  name: auto  # or time, leave_one_out, random, given, items, users
 
 model:
   name: auto  # or attention, pooling, dssm
@@ -20,6 +20,8 @@ loss:
 negatives:
   name: mixed  # or uniform, popularity, in_batch; those three are also weights that you can set
   count: auto
+  hard: 0  # weights of hard negatives, from a funnel log or mined
+  very_hard: 0
 
 train:
   epochs: auto
