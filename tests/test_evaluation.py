@@ -8,7 +8,7 @@ from helpers import config_of, random_dataset
 from scipy import stats
 
 from recsys.data.dataset import Part
-from recsys.data.neighbours import SHRINKAGE, nearest_items
+from recsys.data.neighbours import SHRINKAGE, Neighbours
 from recsys.evaluation.baselines import Baselines
 from recsys.evaluation.evaluate import compare, measure
 from recsys.evaluation.intervals import bootstrap
@@ -88,7 +88,9 @@ def test_neighbours_are_the_highest_cosines(tmp_path):
     had[events.owners, events.items] = 1
     norms = np.linalg.norm(had, axis=0)
     expected = had.T @ had / (np.outer(norms, norms) + SHRINKAGE) * (1 - np.eye(30))
-    found = nearest_items(events, 30, 10).top(4).toarray()
+    neighbours, found = Neighbours(events, 30, 10), np.zeros((30, 30))
+    neighbours.of(np.array([3, 7]), 10)
+    np.put_along_axis(found, *neighbours.of(np.arange(30), 4), axis=1)
     assert np.sort(found)[:, -4:] == pytest.approx(np.sort(expected)[:, -4:])
     assert found[found > 0] == pytest.approx(expected[found > 0])
 

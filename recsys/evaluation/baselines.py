@@ -16,7 +16,7 @@ from scipy import sparse
 
 from recsys.data.dataset import Dataset, Histories, Part
 from recsys.data.features import first_tokens
-from recsys.data.neighbours import Neighbours, nearest_items
+from recsys.data.neighbours import Neighbours
 from recsys.data.trends import decayed_counts
 from recsys.evaluation.config import EvaluateConfig
 from recsys.evaluation.task import Rank, Task
@@ -92,8 +92,11 @@ class Baselines:
     def _item_knn(
         self, task: Task, allowed: np.ndarray, neighbours: int, memory: int | None
     ) -> Ranking:
-        similar = self._neighbours.top(neighbours)
-        weights = self._remembered(task.histories, memory)
+        items = np.unique(task.histories.items)
+        nearest, cosines = self._neighbours.of(items, neighbours)
+        stored = cosines.ravel(), nearest.ravel(), np.arange(len(items) + 1) * neighbours
+        similar = sparse.csr_array(stored, (len(items), len(allowed)))
+        weights = self._remembered(task.histories, memory)[:, items]
         return self._rank_filled(task, allowed, lambda block: (weights[block] @ similar).toarray())
 
     def _buy_again(self, task: Task, allowed: np.ndarray, memory: int | None) -> Ranking:
@@ -153,4 +156,4 @@ class Baselines:
 
     @cached_property
     def _neighbours(self) -> Neighbours:
-        return nearest_items(self._dataset.before(Part.VALIDATION), len(self._dataset.items), 200)
+        return Neighbours(self._dataset.before(Part.VALIDATION), len(self._dataset.items), 200)

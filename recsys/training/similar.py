@@ -4,8 +4,7 @@ import numpy as np
 import torch
 
 from recsys.data.dataset import Dataset, Histories, Part
-from recsys.data.neighbours import nearest_items
-from recsys.data.ragged import owners_of, ranges
+from recsys.data.neighbours import Neighbours
 from recsys.models.towers import unit
 from recsys.retrieval.exact import rank_among
 from recsys.training.skipgram import skip_gram
@@ -17,12 +16,9 @@ DIMENSION, EPOCHS = 32, 8
 def similar_items(dataset: Dataset, method: str, seed: int) -> np.ndarray:
     """[items, NEIGHBOURS]. An item stands in for the neighbours that it lacks."""
     histories, items = dataset.before(Part.VALIDATION), np.arange(len(dataset.items))
-    similar = np.tile(items[:, None], NEIGHBOURS)
     if method == "cooccurrence":
-        found = nearest_items(histories, len(items), NEIGHBOURS).similarity
-        sizes = np.diff(found.indptr)
-        similar[owners_of(sizes), ranges(0 * sizes, sizes)] = found.indices
-        return similar
+        nearest, cosines = Neighbours(histories, len(items), NEIGHBOURS).of(items, NEIGHBOURS)
+        return np.where(cosines > 0, nearest, items[:, None])
     table = unit(
         skip_gram(histories, items[:, None], DIMENSION, EPOCHS, seed, dataset.traits.ordered)
     )
@@ -34,4 +30,4 @@ def similar_items(dataset: Dataset, method: str, seed: int) -> np.ndarray:
     nearest = rank_among(
         lambda block: table[block] @ vectors.T, candidates, itself, NEIGHBOURS
     ).items
-    return np.where(nearest >= 0, nearest, similar)
+    return np.where(nearest >= 0, nearest, items[:, None])
