@@ -108,6 +108,7 @@ def plot(curves):
             axes.set(
                 title=name, xscale="log", xlabel="seconds on one core", ylabel="validation NDCG@10"
             )
+            axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
         figure.legend(lines, systems, loc="outside upper center", ncols=len(systems))
     return chart.svg
 
