@@ -7,7 +7,7 @@ from recsys.data.attributes import feature_columns, feature_sql
 from recsys.data.conditions import parse_condition
 from recsys.data.dataset import SECOND, Part
 from recsys.data.declaration import DataConfig
-from recsys.data.sql import Database, literal
+from recsys.data.sql import Database
 from recsys.data.tables import load_tables
 from recsys.data.values import Values
 from recsys.errors import DataError
@@ -91,11 +91,7 @@ def _weight_sql(values: Values) -> str:
         weight = values.number(column)
         values.refuse(column, f"{weight} < 0", "is a negative weight. Add a filter for such rows.")
         return weight
-    cases = " ".join(f"WHEN {literal(key.lower())} THEN {value}" for key, value in named.items())
-    weight = f"CASE lower({values.id(column)}) {cases} END"
-    is_unlisted = f"{values.table.cell(column)} IS NOT NULL AND {weight} IS NULL"
-    values.refuse(column, is_unlisted, "has no entry in data.weight_values.")
-    return weight
+    return values.coded(column, named, "data.weight_values")
 
 
 def _keep_core(db: Database, config: DataConfig, first_code: int) -> None:

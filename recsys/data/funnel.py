@@ -4,7 +4,7 @@ from pathlib import Path
 
 from recsys.data.declaration import DataConfig
 from recsys.data.exposures import HARD_KINDS, Funnel
-from recsys.data.sql import Database, literal
+from recsys.data.sql import Database
 from recsys.data.tables import load_tables
 from recsys.data.values import Values
 from recsys.errors import DataError
@@ -15,15 +15,9 @@ def read_funnel(db: Database, config: DataConfig, root: Path) -> tuple[Funnel, d
     assert config.funnel and config.time_column
     columns = [config.user_column, config.item_column, config.time_column, config.funnel_column]
     table = load_tables(db, "funnel", [config.funnel], root, columns)
-    values, stage = Values(table, config), table.cell(config.funnel_column)
-    kinds = {
-        name.lower(): [*HARD_KINDS, "ignored"].index(kind)
-        for name, kind in config.funnel_stages.items()
-    }
-    cases = " ".join(f"WHEN {literal(name)} THEN {kind}" for name, kind in kinds.items())
-    kind = f"CASE lower({values.id(config.funnel_column)}) {cases} END"
-    is_unlisted = f"{stage} IS NOT NULL AND {kind} IS NULL"
-    values.refuse(config.funnel_column, is_unlisted, "has no entry in data.funnel_stages.")
+    values, codes = Values(table, config), [*HARD_KINDS, "ignored"]
+    kinds = {name: codes.index(kind) for name, kind in config.funnel_stages.items()}
+    kind = values.coded(config.funnel_column, kinds, "data.funnel_stages")
     db.run(
         "CREATE TABLE dropped AS SELECT DISTINCT users.position AS users, items.position AS items, "
         f"{values.time(config.time_column)} AS times, ({kind})::TINYINT AS kinds FROM funnel "

@@ -22,7 +22,8 @@ def item_information(dataset: Dataset) -> np.ndarray:
 
 def mutual_information(features: Features) -> np.ndarray:
     """[F, F] in nats. An item with several values of a field is shared between them."""
-    values = [_shares(features, place) for place in range(len(features.fields))]
+    content = features.matrix()
+    values = [_shares(features, content, place) for place in range(len(features.fields))]
     matrix = np.zeros((len(values), len(values)))
     for first, second in np.ndindex(matrix.shape):
         joint = values[first].T @ values[second] / len(features)
@@ -32,14 +33,14 @@ def mutual_information(features: Features) -> np.ndarray:
     return matrix.clip(0)
 
 
-def _shares(features: Features, place: int) -> Any:
-    """[n, values], whose rows add up to one."""
+def _shares(features: Features, content: Any, place: int) -> Any:
+    """[n, values], whose rows add up to one. `content` is `features.matrix()`."""
     field, start = features.fields[place], first_tokens(features.fields)[place]
     if field.width:
         centred = features.vectors_of(place) - features.vectors_of(place).mean(0)
         axes = np.linalg.eigh(centred.T @ centred)[1][:, -VECTOR_BITS:]
         return np.eye(2**VECTOR_BITS)[(centred @ axes > 0) @ 2 ** np.arange(axes.shape[1])]
-    bags = features.matrix()[:, start : start + field.size]
+    bags = content[:, start : start + field.size]
     ranks = np.argsort(np.argsort(-bags.sum(0), kind="stable"))
     merging = sparse.csr_array(
         (np.ones(field.size), (np.arange(field.size), ranks.clip(0, MAX_VALUES)))

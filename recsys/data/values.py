@@ -1,6 +1,7 @@
 """SQL that reads text cells as ids, numbers and conditions, or refuses them by place."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from recsys.data.conditions import parse_condition
@@ -48,6 +49,14 @@ class Values:
         )
         self.refuse(column, f"strlen({cell}) > {MAX_ID_LENGTH}", "is past the 512-byte id limit.")
         return label_sql(cell)
+
+    def coded(self, column: str, codes: Mapping[str, float], key: str) -> str:
+        """Each label's number, whatever its case. `key` is the param that lists the `codes`."""
+        cases = " ".join(f"WHEN {literal(name.lower())} THEN {n}" for name, n in codes.items())
+        code = f"CASE lower({self.id(column)}) {cases} END"
+        is_unlisted = f"{self.table.cell(column)} IS NOT NULL AND {code} IS NULL"
+        self.refuse(column, is_unlisted, f"has no entry in {key}.")
+        return code
 
     def number(self, column: str) -> str:
         """DOUBLE, whichever decimal mark and grouping the column uses."""

@@ -14,7 +14,7 @@ from recsys.data.prepare import prepare
 from recsys.data.presets import locate
 from recsys.experiments.fingerprints import TRAINING, code_digest, data_fingerprint
 from recsys.funnel.files import MINED, load_negatives, save_negatives
-from recsys.funnel.negatives import Job
+from recsys.funnel.negatives import Job, hard_negatives
 from recsys.storage import json_digest
 from recsys.training.config import Recipe
 
@@ -34,9 +34,9 @@ class Loaded:
         folder = self.folder / f"mined-{json_digest([recipe.mining, code_digest(TRAINING)])}"
         with FileLock(folder.with_suffix(".lock")):
             if not (folder / MINED).exists():
-                job = Job.parse(recipe.mining)
-                hard = job.negatives(self.dataset, job.ranker(self.dataset)[0])
-                save_negatives(hard, folder, job.source(self.dataset))
+                hard = hard_negatives(self.dataset, recipe)
+                assert hard is not None
+                save_negatives(hard, folder, Job.parse(recipe.mining).source(self.dataset))
         return load_negatives(folder)
 
 

@@ -1,6 +1,5 @@
 """Each training event's hard negatives, from whichever source the data allows."""
 
-import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,7 +21,6 @@ from recsys.objectives.negatives import NegativesConfig
 from recsys.training.config import Recipe, TrainConfig
 from recsys.training.fit import fit
 
-logger = logging.getLogger(__name__)
 EVENTS_AT_ONCE = 2**18
 
 
