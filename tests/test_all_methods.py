@@ -1,11 +1,12 @@
 """Every method switched on at once."""
 
 import re
+import sys
 
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import cli, config_of, load, new_day, prepared, run, write_rows
+from helpers import ROOT, cli, config_of, load, new_day, prepared, run, write_rows
 
 from recsys import Retriever
 from recsys.config import Config
@@ -15,6 +16,7 @@ from recsys.funnel.negatives import hard_negatives
 from recsys.params_file import write_values
 from recsys.retrieval.portable import onnx_inputs
 from recsys.retrieval.release import Knowledge, Release
+from recsys.storage import write_json
 from recsys.training.fit import fit
 
 SWITCHES = {
@@ -119,3 +121,16 @@ def test_they_all_go_through_the_pipeline_serving_and_updates(project, finished_
     write_values(project, {"negatives.hard": 0.4, "loss.temperature": 0.3})
     output = run(project, "dvc", "repro", "train")
     assert re.findall(r"Running stage '(\w+)'", output) == ["check", "train"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{}, {"model.feature_dropout": 0, "negatives.in_batch": 0.5}],
+)
+def test_a_mock_accelerator_gives_the_same_results_and_a_step_never_waits(
+    finished_project, tmp_path, change
+):
+    source = {"data.transfer": str(finished_project / "artifacts/snapshot"), "data.repeats": True}
+    write_json(tmp_path / "values.yaml", ALL_ON | source | change)
+    output = run(tmp_path, sys.executable, ROOT / "tests/on_mock_device.py", tmp_path)
+    assert "waits: []" in output

@@ -19,7 +19,7 @@ def positions(dataset, length=5, **values):
     """For one epoch: (user, target, the items read, the masked items, the pool, the boosts)."""
     values |= {"model.max_length": length, "model.id_dropout": 0, "model.trend": False}
     values |= {"train.epochs": 1, "train.batch_size": 64, "negatives.count": 24}
-    batches = Batches(dataset, resolve(config_of(values).recipe, dataset), None)
+    batches = Batches(dataset, resolve(config_of(values).recipe, dataset), None, blank_rate=0)
     item_of = {row: item for item, row in enumerate(dataset.items.id_rows)}
     user_of = {row: user for user, row in enumerate(dataset.users.id_rows)}
     for step in batches.steps(Cursor()):

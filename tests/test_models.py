@@ -4,6 +4,7 @@ import torch
 
 from recsys.data.dataset import Histories
 from recsys.data.ragged import offsets_of
+from recsys.models.attention import Bias
 from recsys.models.dropout import Dropout
 from recsys.models.history import Block, CausalAttention, MeanPooling
 from recsys.models.packing import pack
@@ -41,14 +42,29 @@ def test_packing_leaves_less_than_a_row_and_a_half_spare():
     assert packed.items.numel() - len(histories.items) < 1.5 * packed.items.shape[1]
 
 
-def test_a_block_attends_as_torch_does():
-    torch.manual_seed(0)
-    block, reference = Block(8, 2, 2, 0), torch.nn.MultiheadAttention(8, 2, bias=False)
+@pytest.mark.parametrize("width", [1, 5, 97, 200])
+def test_a_block_attends_as_torch_does_and_has_its_gradients(width):
+    torch.manual_seed(width)
+    block = Block(8, 2, 2, 0).double()
+    reference = torch.nn.MultiheadAttention(8, 2, bias=False, batch_first=True)
     reference.in_proj_weight, reference.out_proj.weight = block.project.weight, block.output.weight
-    states, bias = torch.randn(5, 8), torch.randn(1, 2, 5, 5)
-    normed = block.attention_norm(states)
-    expected = states + reference(normed, normed, normed, attn_mask=bias[0])[0]
-    torch.testing.assert_close(block.attend(states, bias), expected)
+    states, table = (
+        torch.randn(n, m).double().requires_grad_() for n, m in [(2 * width, 8), (2, 9)]
+    )
+    places = torch.stack([torch.arange(width), torch.arange(width) % 70])
+    distances = torch.arange(width)[:, None] - torch.arange(width)
+    is_hidden = (distances < 0) | (distances > places[:, None, :, None])
+    mask = table[:, distances.clamp(0, 8)].masked_fill(is_hidden, -torch.inf).flatten(0, 1)
+    normed = block.attention_norm(states).view(2, width, 8)
+    expected = states + reference(normed, normed, normed, attn_mask=mask)[0].flatten(0, 1)
+    found = block.attend(states, Bias.of(table, places))
+    torch.testing.assert_close(found, expected)
+    leaves = [states, table, block.project.weight]
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.sin().sum(), leaves) for y in (found, expected))
+    )
+    with torch.no_grad():
+        torch.testing.assert_close(block.attend(states, Bias.of(table, places)), expected)
 
 
 def test_dropout_has_its_rate_and_keeps_the_mean():

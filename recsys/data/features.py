@@ -90,10 +90,14 @@ class Features:
         bags = sparse.csr_array((self.weights, self.tokens, starts), (len(self), size))
         return sparse.hstack([bags, sparse.csr_array(self.vectors)], format="csr")
 
-    def take(self, rows: np.ndarray) -> "Features":
+    def spans(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[rows * F] each: where the bags of these rows start and stop."""
         width = len(self.fields)
         bags = (rows[:, None].astype(np.int64) % len(self) * width + np.arange(width)).ravel()
-        starts, stops = self.offsets[bags], self.offsets[bags + 1]
+        return self.offsets[bags], self.offsets[bags + 1]
+
+    def take(self, rows: np.ndarray) -> "Features":
+        starts, stops = self.spans(rows)
         flat = ranges(starts, stops)
         offsets = offsets_of(stops - starts)
         return Features(

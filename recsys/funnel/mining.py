@@ -30,29 +30,25 @@ def mine(
 ) -> np.ndarray:
     """[events, kinds, keep] items, or -1. `barred` holds the items to pass over for each user."""
     hard = np.full((len(dataset.weights), len(HARD_KINDS), config.keep), -1, dtype=np.int32)
-    rng, moments, owners = (
-        np.random.default_rng(config.seed),
-        Moments(dataset),
-        dataset.events.owners,
-    )
+    rng, owners = np.random.default_rng(config.seed), dataset.events.owners
+    moments = Moments(dataset) if ranker else None
+
+    def merits(events: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        if not (ranker and moments):
+            return rng.random(candidates.shape)
+        log = dataset.events
+        moment = owners[events], log.times[events], dataset.context_rows[events], log.items[events]
+        return moments.score(ranker, *moment, candidates.clip(0)).numpy()
+
     bands = config.hard_ranks, config.very_hard_ranks
     for events, ranked in _retrieved(dataset, base, barred, max(stop for _, stop in bands)):
-        for kind, band in enumerate(bands):
-            for rows in np.array_split(
-                np.arange(len(events)), 1 + len(events) * (band[1] - band[0]) // PAIRS_AT_ONCE
-            ):
-                own, candidates = events[rows], ranked[rows, slice(*band)]
-                if ranker:
-                    moment = (
-                        dataset.events.times[own],
-                        dataset.context_rows[own],
-                        dataset.events.items[own],
-                    )
-                    merits = moments.score(ranker, owners[own], *moment, candidates.clip(0)).numpy()
-                else:
-                    merits = rng.random(candidates.shape)
-                worst = np.argsort(np.where(candidates >= 0, merits, np.inf))[:, : config.keep]
-                hard[own, kind, : worst.shape[1]] = np.take_along_axis(candidates, worst, axis=1)
+        for kind, (start, stop) in enumerate(bands):
+            blocks = 1 + len(events) * (stop - start) // PAIRS_AT_ONCE
+            for rows in np.array_split(np.arange(len(events)), blocks):
+                own, candidates = events[rows], ranked[rows, start:stop]
+                order = np.argsort(np.where(candidates >= 0, merits(own, candidates), np.inf))
+                worst = np.take_along_axis(candidates, order[:, : config.keep], axis=1)
+                hard[own, kind, : worst.shape[1]] = worst
     return hard
 
 
@@ -61,23 +57,19 @@ def _retrieved(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A step at a time, [P] events and the [P, depth] items that would be retrieved just before."""
     model, device, searched = base.model, base.model.device, dataset.frequent_items()
+    nothing_hidden = {"id_dropout": 0, "history_dropout": 0, "feature_dropout": 0}
     recipe = replace(
         base.recipe,
-        model=base.recipe.model.model_copy(update={"id_dropout": 0, "history_dropout": 0}),
+        model=base.recipe.model.model_copy(update=nothing_hidden),
         train=base.recipe.train.model_copy(update={"epochs": 1}),
     )
-    items, trends, owners = (
-        np.flatnonzero(searched),
-        trend_table(dataset, recipe),
-        dataset.events.owners,
-    )
+    items, owners = np.flatnonzero(searched), dataset.events.owners
+    trends = trend_table(dataset, recipe)
     inputs = FieldInputs.of(dataset.items.features.take(items), dataset.items.id_rows[items])
     inputs = to_device(inputs, device)
     snapshots = torch.from_numpy(trends.inputs[items]) if trends else torch.zeros(len(items), 0, 0)
-    vectors, priors = (
-        model.items(inputs),
-        model.items.prior(inputs, snapshots.to(device)).T.contiguous(),
-    )
+    vectors = model.items(inputs)
+    priors = model.items.prior(inputs, snapshots.to(device)).T.contiguous()
     listed = torch.from_numpy(dataset.available_from[items]).to(device)
 
     def score(users: Tensor, periods: Tensor, times: Tensor, block: slice) -> Tensor:
@@ -87,7 +79,7 @@ def _retrieved(
         return scores
 
     for step in Batches(dataset, recipe, trends, blank_rate=0).steps(Cursor()):
-        batch = to_device(step.batch, device)
+        batch = step.batch
         real = batch.weights > 0
         if len(events := batch.events[real].cpu().numpy()):
             users = model.users(batch.users, model.items(batch.items))[real]

@@ -74,8 +74,8 @@ def fit_ranker(dataset: Dataset, config: MiningConfig) -> tuple[Ranker, dict[str
             clicked = torch.from_numpy(rows.clicked).float()
             optimizer.zero_grad()
             binary_cross_entropy_with_logits(moments.score_shown(ranker, rows), clicked).backward()
-            for group in optimizer.param_groups:
-                group["lr"] = LEARNING_RATE * (1 - (epoch + step / steps) / config.ranker_epochs)
+            progress = (epoch + step / steps) / config.ranker_epochs
+            optimizer.set_learning_rate(LEARNING_RATE * (1 - progress))
             optimizer.step()
     held_out = rng.permutation(np.flatnonzero(dataset.exposures.parts == Part.VALIDATION))
     rows = dataset.exposures.where(held_out[:MAX_JUDGED])

@@ -15,7 +15,7 @@ class Dropout(nn.Module):
         if not self.training or not self.dropped_bytes:
             return values
         rate = self.dropped_bytes / 256
-        if values.is_cuda:
+        if not values.is_cpu:
             return nn.functional.dropout(values, rate)
         words = torch.empty(values.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
         draws = words.view(torch.uint8)[: values.numel()].view(values.shape)

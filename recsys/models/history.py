@@ -1,12 +1,12 @@
 """History encoders. Each gives, in one pass, the user's state after every event."""
 
-import math
 from collections.abc import Iterable
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
+from recsys.models.attention import Bias, attend
 from recsys.models.dropout import Dropout
 
 ATTENTION_GAIN = 0.3
@@ -51,25 +51,13 @@ class CausalAttention(HistoryEncoder):
         self.distance_bias = nn.Parameter(-slopes * torch.arange(length).log1p())
 
     def forward(self, tokens: Tensor, places: Tensor, wanted: Tensor) -> Tensor:
-        bias = self._bias(places)
+        bias = Bias.of(self.distance_bias, places)
         states = tokens.flatten(0, 1)
         *earlier, last = cast(Iterable[Block], self.blocks)
         for block in earlier:
             states = block.transform(block.attend(states, bias))
         states = last.transform(last.attend(states, bias).index_select(0, wanted))
         return self.norm(states) + self.mean(tokens, places, wanted)
-
-    def _bias(self, places: Tensor) -> Tensor:
-        """[R, heads, W, W], with -inf towards later slots and other histories."""
-        width, device = places.shape[1], places.device
-        slots = torch.arange(width, device=device)
-        distances = slots[:, None] - slots
-        known = distances.clamp(0, self.distance_bias.shape[1] - 1).flatten()
-        bias = self.distance_bias.index_select(1, known).view(-1, width, width)
-        hidden = (distances > places[:, :, None]) | (distances < 0)
-        if torch.is_autocast_enabled(device.type):
-            bias = bias.to(torch.get_autocast_dtype(device.type))
-        return bias + torch.where(hidden, bias.new_full((), -math.inf), 0)[:, None]
 
 
 class Block(nn.Module):
@@ -87,18 +75,11 @@ class Block(nn.Module):
         )
         self.dropout = Dropout(dropout)
 
-    def attend(self, states: Tensor, bias: Tensor) -> Tensor:
-        """[R * W, d] states and an [R, heads, W, W] bias to [R * W, d]."""
-        rows, _, width, _ = bias.shape
+    def attend(self, states: Tensor, bias: Bias) -> Tensor:
+        """[R * W, d] to [R * W, d]."""
+        rows, _, width, _ = bias.by_history.shape
         projected = self.project(self.attention_norm(states)).view(rows, width, 3, self.heads, -1)
-        query, key, value = projected.permute(2, 0, 3, 1, 4).contiguous()
-        if states.is_cuda:
-            mixed = nn.functional.scaled_dot_product_attention(query, key, value, bias)
-        else:
-            # The CPU's fused kernel has no gradient for a bias, and its fallback is slower.
-            scores = (query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)
-            mixed = scores.add_(bias).softmax(-1) @ value
-        return states + self.dropout(self.output(mixed.transpose(1, 2).reshape(states.shape)))
+        return states + self.dropout(self.output(attend(projected, bias).reshape(states.shape)))
 
     def transform(self, states: Tensor) -> Tensor:
         return states + self.dropout(self.network(states))

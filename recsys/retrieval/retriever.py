@@ -111,7 +111,7 @@ class Retriever:
         [item] = self.known.items.find([str(request.events[0])])
         if item < 0:
             raise UnknownItem(f"The release has no item {item_id!r}.")
-        vector = self.item_vectors[[item]].clone()
+        vector = self.item_vectors[item : item + 1].clone()
         vector[:, -1] = 0
         request.deny = [*request.deny, self.known.items.ids[item]]
         allowed, denied = allowed_items(self.known, request), denied_items(self.known, [request])

@@ -5,16 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from recsys.data.dataset import Dataset, Histories, Part
 from recsys.data.hashing import Dice
 from recsys.data.ragged import owners_of, ranges, round_up
 from recsys.data.trends import TrendTable
+from recsys.models.inference import to_device
 from recsys.objectives.negatives import NegativeSampler, Pool, Sampler
 from recsys.objectives.positives import draw_copies, sampling_rates
 from recsys.training.config import Recipe
+from recsys.training.hardware import device_of
 from recsys.training.inputs import BLANK_RATE, Inputs
 from recsys.training.positions import Positions, Targets
+from recsys.training.resident import Resident
 from recsys.training.step import SHAPE_STEP, Batch, Cursor, Step, padded
 from recsys.training.windows import Baskets, Windows, cut_windows, group_into_steps
 
@@ -42,6 +46,7 @@ class Batches:
         self._ordered = dataset.traits.ordered
         self.baskets = Baskets(dataset.events, dataset.traits.strict and self._ordered)
         self._inputs = Inputs(dataset, self.recipe.model, self.blank_rate)
+        self._resident = Resident(dataset.items.features, self.trends, device_of(self.recipe.train))
         training = dataset.events_in(Part.TRAIN)
         targets = dataset.events.items[training[dataset.weights[training] > 0]]
         counts = np.bincount(targets, minlength=len(dataset.items))
@@ -113,13 +118,12 @@ class Batches:
         height = round_up(len(positives), SHAPE_STEP)
         width = round_up(len(pool.items) + 1, SHAPE_STEP)
         masked, repeat_cells, repeat_inputs = self._cells(positions, pool, width)
-        trends, periods = np.zeros((len(items), 0, 0), dtype=np.float16), np.zeros_like(positives)
+        periods = np.zeros_like(positives)
         if self.trends:
-            trends = self.trends.inputs[items]
             periods = self.trends.period_of(past.times[positions.targets])
-        return Batch(
-            items=self._inputs.items(dice, items),
-            trends=torch.from_numpy(trends),
+        batch = Batch(
+            items=self._inputs.items(dice, items, self._resident),
+            trends=self._resident.trends(items),
             users=self._inputs.users(dice, windows, targets, positions, read, first, height),
             periods=padded(periods, height),
             events=padded(targets.stored, height),
@@ -128,11 +132,12 @@ class Batches:
             negatives=padded(negatives, width),
             draws=padded(pool.draws, width),
             log_q=padded(pool.log_q, width, np.inf),
-            masked=torch.from_numpy(masked),
+            masked=masked,
             repeat_cells=torch.from_numpy(repeat_cells),
             repeat_inputs=torch.from_numpy(repeat_inputs),
             hard=padded(hard, height, -1).transpose(1, 2),
         )
+        return to_device(batch, self._resident.device)
 
     def _own_share(
         self, rng: np.random.Generator, dice: Dice, windows: Windows, order: np.ndarray | None
@@ -155,11 +160,8 @@ class Batches:
             return windows, targets, pool
         own = np.flatnonzero(targets.owners % self.ranks == self.rank)
         # A device with nothing to do still takes the step, or the others would wait for it.
-        targets = (
-            targets.take(own)
-            if len(own)
-            else replace(targets.take(kept[:1] * 0), weights=np.zeros(1))
-        )
+        idle = replace(targets.take(np.zeros(1, dtype=int)), weights=np.zeros(1))
+        targets = targets.take(own) if len(own) else idle
         rows, targets.owners = np.unique(targets.owners, return_inverse=True)
         log_q = pool.log_q[rows] if len(pool.log_q) > 1 else pool.log_q
         return windows.take(rows), targets, replace(pool, log_q=log_q)
@@ -190,12 +192,12 @@ class Batches:
 
     def _cells(
         self, positions: Positions, pool: Pool, width: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[Tensor, np.ndarray, np.ndarray]:
         self._columns[pool.items] = np.arange(len(pool.items))
         columns = self._columns[positions.past.items]
         self._columns[pool.items] = -1
-        rows, own = positions.own_cells(columns)
+        masked = self._resident.cells(positions.own_columns(columns), width)
         if not self.recipe.model.repeat_boost:
-            return rows * width + own, rows[:0], np.zeros(0, dtype=np.float32)
+            return masked, columns[:0], np.zeros(0, dtype=np.float32)
         boosted, cells, inputs = positions.repeats(columns)
-        return rows * width + own, boosted * width + cells % width, inputs
+        return masked, boosted * width + cells % width, inputs

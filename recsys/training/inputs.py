@@ -14,11 +14,12 @@ from recsys.models.packing import pack
 from recsys.models.towers import UserInputs
 from recsys.objectives.item_views import kept_values
 from recsys.training.positions import Positions, Targets
+from recsys.training.resident import Resident
 from recsys.training.step import padded
 from recsys.training.windows import Windows
 
 BLANK_RATE = 0.15
-"""How often a profile or a context is hidden. Times are hidden half as often."""
+"""How often a profile, a context or an id beside a history is hidden. For times it is half."""
 
 
 class Inputs:
@@ -28,17 +29,16 @@ class Inputs:
         blank = Features.encode(dataset.users.features.fields, {}, 1)
         self._profiles = dataset.users.features.followed_by(blank)
 
-    def items(self, dice: Dice, items: np.ndarray) -> FieldInputs:
-        model, features = self.model, self.dataset.items.features.take(items)
-        id_rows = np.where(
-            dice.roll(items) < model.id_dropout, UNKNOWN, self.dataset.items.id_rows[items]
-        )
-        if model.feature_dropout:
-            width = len(features.fields)
-            draws = dice.roll(items[features.bags // width] << 32 | features.tokens)
-            values = kept_values(features, draws, model.feature_dropout)
-            features = features.thinned(np.ones((len(items), width), dtype=bool), values)
-        return FieldInputs.of(features, id_rows)
+    def items(self, dice: Dice, items: np.ndarray, resident: Resident) -> FieldInputs:
+        model, catalogue = self.model, self.dataset.items
+        id_rows = np.where(dice.roll(items) < model.id_dropout, UNKNOWN, catalogue.id_rows[items])
+        if not model.feature_dropout:
+            return resident.fields(items, id_rows)
+        features, width = catalogue.features.take(items), len(catalogue.features.fields)
+        draws = dice.roll(items[features.bags // width] << 32 | features.tokens)
+        values = kept_values(features, draws, model.feature_dropout)
+        every_field = np.ones((len(items), width), dtype=bool)
+        return FieldInputs.of(features.thinned(every_field, values), id_rows)
 
     def users(
         self,
@@ -51,12 +51,7 @@ class Inputs:
         height: int,
     ) -> UserInputs:
         """`read` holds each window's events, which begin at `first` in the positions' past."""
-        dataset, model, rate, owners = (
-            self.dataset,
-            self.model,
-            self.blank_rate,
-            targets.owners,
-        )
+        dataset, model, rate, owners = self.dataset, self.model, self.blank_rate, targets.owners
         is_untimed = dice.roll(ranges(windows.start, windows.start + read.lengths)) < rate / 4
         is_untimed |= np.repeat(dice.roll(windows.start) < rate / 4, read.lengths)
         packed, slots = pack(replace(read, times=np.where(is_untimed, UNTIMED, read.times)))
@@ -64,7 +59,8 @@ class Inputs:
         events[dice.roll(targets.events) < model.history_dropout] = 0
         slots = slots[owners] + positions.visible - 1 - first[owners]
         users = np.where(dice.roll(windows.start) < rate, len(dataset.users), windows.users)
-        is_anonymous = dice.roll(windows.start) < model.id_dropout
+        # A stranger's history must do without the id.
+        is_anonymous = dice.roll(windows.start) < max(model.id_dropout, rate * self.reads_history)
         id_rows = np.where(is_anonymous, UNKNOWN, dataset.users.id_rows[windows.users])
         contexts = np.where(
             dice.roll(targets.events) < rate, 0, dataset.context_rows[targets.stored]

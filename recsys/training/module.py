@@ -8,14 +8,15 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
-from recsys.errors import TrainingError
-from recsys.models.inference import to_device
 from recsys.models.towers import TwoTower
 from recsys.training.config import Recipe
 from recsys.training.distributed import rank
 from recsys.training.optimizer import RowAdamW
 from recsys.training.scoring import batch_loss
 from recsys.training.step import Step
+
+USER_ID_SPEED = 6.0
+"""A user's id is in about one step an epoch, and must grow to the size of the history's state."""
 
 
 class RetrievalModule(pl.LightningModule):
@@ -26,13 +27,16 @@ class RetrievalModule(pl.LightningModule):
         self.heads = dict(self.tasks.named_parameters("tasks"))
         """Trained beside the model, and left out of it."""
         train = recipe.train
-        self.optimizer = RowAdamW(model, train.learning_rate, train.weight_decay, self.heads)
+        speeds = {"users.profile.ids.weight": USER_ID_SPEED} if model.users.history else {}
+        self.optimizer = RowAdamW(
+            model, train.learning_rate, train.weight_decay, self.heads, speeds
+        )
 
     def configure_optimizers(self) -> RowAdamW:
         return self.optimizer
 
     def transfer_batch_to_device(self, batch: Step, device: torch.device, _: int) -> Any:
-        batch.batch = to_device(batch.batch, device)
+        # It was built there.
         return batch
 
     def training_step(self, step: Step) -> Tensor:
@@ -41,15 +45,9 @@ class RetrievalModule(pl.LightningModule):
         if self.device.type == "cuda":
             generator = torch.cuda.default_generators[self.device.index]
         generator.manual_seed(step.seed + rank())
-        for group in self.optimizer.param_groups:
-            group["lr"] = step.learning_rate
+        self.optimizer.set_learning_rate(step.learning_rate)
 
         loss = batch_loss(self.model, step.batch, self.recipe)
         for place, task in enumerate(self.tasks):
             loss = loss + task(self.model, np.random.default_rng([step.seed, place]))
-        if not loss.isfinite():
-            raise TrainingError(
-                f"The loss became {loss.item()} at {step.progress:.0%} of training. Lower "
-                "train.learning_rate, or soften the loss's temperature or scale."
-            )
         return loss

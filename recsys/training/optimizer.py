@@ -1,5 +1,6 @@
 """AdamW that, for a table with sparse gradients, touches only the rows in the step."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,22 +18,34 @@ class RowAdamW(torch.optim.Optimizer):
         learning_rate: float,
         weight_decay: float,
         others: Mapping[str, nn.Parameter] = {},
+        speeds: Mapping[str, float] = {},
     ) -> None:
+        """`speeds` multiplies the learning rate of the parameters that it names."""
         self._named = dict(model.named_parameters()) | dict(others)
-        decays = {p: p.ndim > 1 and "bias" not in name for name, p in self._named.items()}
-        groups = [
-            {"params": [p for p in decays if decays[p] == on], "weight_decay": weight_decay * on}
-            for on in (False, True)
-        ]
-        super().__init__(groups, {"lr": learning_rate})
+        groups = defaultdict(list)
+        for name, parameter in self._named.items():
+            decays = parameter.ndim > 1 and "bias" not in name
+            groups[weight_decay * decays, speeds.get(name, 1.0)].append(parameter)
+        super().__init__(
+            [
+                {"params": members, "weight_decay": decay / speed, "speed": speed}
+                for (decay, speed), members in groups.items()
+            ],
+            {},
+        )
+        self.set_learning_rate(learning_rate)
         self.movable: dict[Tensor, Tensor] = {}
         """For a sparse table, a mask of the only rows that may move."""
-        for parameter in decays:
+        for parameter in self._named.values():
             self.state[parameter] = {
                 "mean": torch.zeros_like(parameter),
                 "square": torch.zeros_like(parameter),
                 "step": parameter.new_zeros(()),
             }
+
+    def set_learning_rate(self, rate: float) -> None:
+        for group in self.param_groups:
+            group["lr"] = rate * group["speed"]
 
     def tensors(self) -> dict[str, Tensor]:
         """The live state, by names such as `items.fields.ids.weight/mean`."""

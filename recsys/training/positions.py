@@ -1,6 +1,7 @@
 """The positions of a step: which event each predicts, from what, and what it may not reject."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,14 @@ class Targets:
         return Targets(*(column[rows] for column in vars(self).values()))
 
 
+class Spans(NamedTuple):
+    """For each of P positions, a stretch of one list of columns."""
+
+    columns: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
+
 @dataclass
 class Positions:
     """P positions in S windows. Indices are flat events of `past`."""
@@ -40,16 +49,16 @@ class Positions:
     own_stop: np.ndarray
     """[P] the events whose items are no negatives for the position."""
 
-    def own_cells(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (position, column) pairs to mask. `columns` is each event's pool column, or -1."""
+    def own_columns(self, columns: np.ndarray) -> Spans:
+        """The columns that each position masks. `columns` is each event's pool column, or -1."""
         pooled = np.flatnonzero(columns >= 0)
         if (self.own_start == self.past.offsets[self.owners]).all():
             # Only an item's first event matters here, which bounds the pairs by the matrix.
             keys = self.past.owners[pooled] << 32 | columns[pooled]
             order = np.argsort(keys, kind="stable")
             pooled = np.sort(pooled[order[run_starts(keys[order])]])
-        positions, found = points_in_ranges(pooled, self.own_start, self.own_stop)
-        return positions, columns[pooled][found]
+        starts, stops = (np.searchsorted(pooled, edge) for edge in (self.own_start, self.own_stop))
+        return Spans(columns[pooled], starts, stops)
 
     def repeats(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Positions, columns and `Repeats.inputs` for the items that a position has seen.

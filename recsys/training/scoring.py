@@ -34,15 +34,12 @@ def score_batch(
         """[P, H] rows to their scores, each at its position's period."""
         vectors = items.index_select(0, rows.flatten()).view(*rows.shape, -1)
         cells = (rows * priors.shape[1] + periods[:, None]).flatten()
-        return (users[:, None] * vectors).sum(2) + priors.flatten().index_select(0, cells).view_as(
-            rows
-        )
+        own_priors = priors.flatten().index_select(0, cells).view_as(rows)
+        return (users[:, None] * vectors).sum(2) + own_priors
 
     positive = score(batch.positives[:, None])[:, 0]
-    pool, pool_priors = (
-        items.index_select(0, batch.negatives),
-        priors.index_select(0, batch.negatives),
-    )
+    pool = items.index_select(0, batch.negatives)
+    pool_priors = priors.index_select(0, batch.negatives)
     # The positive is left as it is, so that the corrected negatives estimate the rest of the sum.
     log_q = batch.log_q if loss.subtracts_log_q else batch.log_q.where(batch.log_q.isinf(), 0)
     shared = -log_q[0] if len(log_q) == 1 else torch.zeros_like(log_q[0])

@@ -46,13 +46,8 @@ def skip_gram(
         events = rng.integers(len(owners), size=PAIRS + POOL)
         items = vectors(rows[histories.items[events]])
         events = events[:PAIRS]
-        others = _nearby(
-            rng,
-            events,
-            histories.offsets[owners[events]],
-            histories.offsets[owners[events] + 1],
-            ordered,
-        )
+        starts, stops = histories.offsets[owners[events]], histories.offsets[owners[events] + 1]
+        others = _nearby(rng, events, starts, stops, ordered)
         centres, counted = vectors(rows[histories.items[others]]), others != events
         if owner_rows is not None:
             centres = torch.cat(
@@ -65,8 +60,7 @@ def skip_gram(
         losses = losses + NEGATIVES * softplus(centres @ items[PAIRS:].T - shift).mean(1)
         optimizer.zero_grad()
         (losses * torch.from_numpy(counted)).mean().backward()
-        for group in optimizer.param_groups:
-            group["lr"] = LEARNING_RATE * (1 - step / steps)
+        optimizer.set_learning_rate(LEARNING_RATE * (1 - step / steps))
         optimizer.step()
     return table.weight.detach()
 

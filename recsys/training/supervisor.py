@@ -1,6 +1,7 @@
 """What happens between steps: the progress bar, validation, the best epoch and checkpoints."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from recsys.errors import TrainingError
 from recsys.models.towers import TwoTower
 from recsys.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from recsys.training.distributed import follow_leader
@@ -22,6 +24,8 @@ logger = logging.getLogger(__name__)
 Row = dict[str, float]
 COLLAPSE_PATIENCE = 3
 """Epochs. Vectors often bunch early on, while they learn popularity, and then spread."""
+READ_EVERY = 16
+"""Steps. Reading a loss waits for the GPU, which then idles while the next step is planned."""
 
 
 class Supervisor(pl.Callback):
@@ -37,6 +41,7 @@ class Supervisor(pl.Callback):
         self._module, self._config = module, module.recipe.train
         self._validate, self._checkpoint, self._on_epoch = validate, checkpoint, on_epoch
         self.progress = Progress()
+        self._unread: list[Tensor] = []
         if checkpoint and checkpoint.exists():
             self.progress = load_checkpoint(checkpoint, self._live())
         # Only the first process keeps a checkpoint, as nodes may share no disk.
@@ -54,12 +59,15 @@ class Supervisor(pl.Callback):
     def on_train_batch_end(
         self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, step: Step, _: int
     ) -> None:
-        self.progress.losses.append(trainer.strategy.reduce(outputs["loss"]).item())
+        self._unread.append(trainer.strategy.reduce(outputs["loss"]))
         self.progress.cursor = step.following
         self._bar.update(step.progress - self._bar.n)
+        if len(self._unread) == READ_EVERY:
+            self._read_losses(step)
         if step.following.step == 0:
             self._end_epoch(step)
         if self._checkpoint and (start := time.monotonic()) >= self._save_at:
+            self._read_losses(step)
             save_checkpoint(self._checkpoint, self.progress, self._live())
             # A large model is saved less often, so that saving stays a small part of the time.
             wait = self._config.checkpoint_seconds * max(1, time.monotonic() - start)
@@ -68,7 +76,17 @@ class Supervisor(pl.Callback):
     def close(self) -> None:
         self._bar.close()
 
+    def _read_losses(self, step: Step) -> None:
+        losses, self._unread = [loss.item() for loss in self._unread], []
+        if not math.isfinite(total := sum(losses)):
+            raise TrainingError(
+                f"The loss became {total} at {step.progress:.0%} of training. Lower "
+                "train.learning_rate, or soften the loss's temperature or scale."
+            )
+        self.progress.losses += losses
+
     def _end_epoch(self, step: Step) -> None:
+        self._read_losses(step)
         progress, model = self.progress, self._module.model
         row: Row = {
             "epoch": step.following.epoch,
