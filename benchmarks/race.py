@@ -84,10 +84,8 @@ def ours(name):
 
 def theirs(name, peer, share):
     _, dataset = load(IDS_ALONE | {"data.name": name})
-    events, task = (
-        dataset.before(Part.VALIDATION),
-        Task.build(dataset, Part.VALIDATION, sys.maxsize),
-    )
+    events = dataset.before(Part.VALIDATION)
+    task = Task.build(dataset, Part.VALIDATION, sys.maxsize)
     budget, model = PEERS[name][peer]
     with TemporaryDirectory() as folder:
         path = Path(folder, "events.npz")

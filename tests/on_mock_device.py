@@ -14,8 +14,8 @@ from recsys.config import read_yaml
 from recsys.data.dataset import Part
 from recsys.funnel.mining import mine
 from recsys.retrieval.release import Knowledge, Release
-from recsys.training import batches
 from recsys.training.auxiliary import contrast_tasks
+from recsys.training.batches import Batches
 from recsys.training.defaults import resolve
 from recsys.training.finishing import finish
 from recsys.training.module import RetrievalModule
@@ -26,14 +26,13 @@ from recsys.training.trained import Trained
 
 def outcome(dataset, recipe, device):
     """The losses of a few steps, some scores and mined items, and what the steps waited for."""
-    batches.device_of = lambda _: device
     model = initial_model(dataset, recipe.towers_only())
     hard = np.random.default_rng(0).integers(len(dataset.items), size=(len(dataset.weights), 2, 5))
     with MockDevice() as mock:
         tasks = [task.to(device) for task in contrast_tasks(dataset, recipe)]
         module, losses = RetrievalModule(model.to(device), recipe, tasks), []
-        steps = batches.Batches(dataset, recipe, trend_table(dataset, recipe), hard).steps(Cursor())
-        for step in islice(steps, 3):
+        batches = Batches(dataset, recipe, trend_table(dataset, recipe), hard, device=device)
+        for step in islice(batches.steps(Cursor()), 3):
             losses.append(module.training_step(step))
             module.optimizer.zero_grad()
             losses[-1].backward()

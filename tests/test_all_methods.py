@@ -71,10 +71,8 @@ def test_they_all_go_through_the_pipeline_serving_and_updates(project, finished_
     assert load("artifacts/mined/mined.json")["source"] == "ranker"
     assert 'id="information"' in (project / "reports/report.html").read_text()
 
-    snapshot, dataset = (
-        Retriever.load("artifacts/snapshot"),
-        Dataset.load(project / "artifacts/data"),
-    )
+    snapshot = Retriever.load("artifacts/snapshot")
+    dataset = Dataset.load(project / "artifacts/data")
     found = measure(snapshot, dataset, Part.TEST, Config.load().evaluate)
     assert found.overall == load("reports/metrics.json")["test"]
     sources = set()

@@ -10,8 +10,11 @@ from helpers import config_of, random_dataset
 from recsys.data.dataset import Histories, Part
 from recsys.data.repeats import Repeats
 from recsys.data.trends import HALF_LIVES, TrendTable, trend_inputs
+from recsys.models.fields import FieldInputs
 from recsys.training.batches import Batches, Cursor
 from recsys.training.defaults import resolve
+from recsys.training.inputs import BLANK_RATE
+from recsys.training.resident import Resident
 from recsys.training.windows import Windows
 
 
@@ -124,3 +127,18 @@ def test_a_period_knows_only_earlier_events(tmp_path):
         assert table.inputs[:, period, 0] == pytest.approx(trend_inputs(counts), abs=0.01)
     assert (table.starts[table.period_of(events.times)] <= events.times).all()
     assert table.inputs[:, -1, 3].mean() < table.inputs[:, -1, 0].mean() - 1
+
+
+def test_the_resident_tables_give_what_the_features_do(demo):
+    items = np.random.default_rng(0).integers(len(demo.items), size=200)
+    features, id_rows = demo.items.features, demo.items.id_rows[items]
+    found = Resident(features, None, torch.device("cpu")).fields(items, id_rows)
+    torch.testing.assert_close(found, FieldInputs.of(features.take(items), id_rows))
+
+
+@pytest.mark.parametrize(("model", "share"), [("pooling", BLANK_RATE), ("dssm", 0)])
+def test_a_user_id_is_hidden_only_beside_a_history(demo, model, share):
+    values = {"model.name": model, "model.user_id": True, "model.id_dropout": 0}
+    steps = Batches(demo, resolve(config_of(values).recipe, demo), None).steps(Cursor())
+    id_rows = torch.cat([step.batch.users.profiles.id_rows for step in steps])
+    assert (id_rows == 0).float().mean() == pytest.approx(share, abs=0.03)

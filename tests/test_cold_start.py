@@ -169,10 +169,8 @@ def test_a_scenario_is_measured_and_served_and_the_others_only_train(tmp_path, d
         tmp_path, {"data.scenario": "Deals", "data.other_scenarios": others}
     ).dataset
     deals = 1 + dataset.contexts.fields[0].vocabulary.index("deals")
-    is_deal, training = (
-        dataset.contexts.take(dataset.context_rows).tokens == deals,
-        demo.events_in(Part.TRAIN),
-    )
+    is_deal = dataset.contexts.take(dataset.context_rows).tokens == deals
+    training = demo.events_in(Part.TRAIN)
     expected = demo.weights * is_deal
     expected[training] = demo.weights[training] * np.where(is_deal[training], 1, others)
     assert (dataset.weights == expected).all()

@@ -27,10 +27,8 @@ def test_the_shards_of_a_step_average_to_its_gradient(tmp_path, ranks, split):
     dataset = random_dataset(tmp_path, split=split, repeats=True)
     values = SAME | {"train.batch_size": 40, "model.id_dropout": 0.3, "model.history_dropout": 0.2}
     recipe = resolve(config_of(values).recipe, dataset)
-    model, whole = (
-        initial_model(dataset, recipe),
-        Batches(dataset, recipe, trend_table(dataset, recipe)),
-    )
+    model = initial_model(dataset, recipe)
+    whole = Batches(dataset, recipe, trend_table(dataset, recipe))
     shards = [replace(whole, rank=rank, ranks=ranks).steps(Cursor()) for rank in range(ranks)]
     idle = 0
     for step, *parts in zip(whole.steps(Cursor()), *shards, strict=True):

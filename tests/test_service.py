@@ -8,7 +8,7 @@ from threading import Event
 import httpx
 import psutil
 import pytest
-from helpers import cli, free_port, new_day, started, table, wait_for
+from helpers import cli, free_port, new_day, run, started, table, wait_for
 
 from recsys import Retriever
 
@@ -135,3 +135,13 @@ def test_a_swap_under_load_fails_nothing_and_mixes_nothing(project):
     for reply in replies:
         assert reply["items"] == expected[reply["release"]].items
         assert reply["scores"] == pytest.approx(expected[reply["release"]].scores, abs=1e-5)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_damaged_release_stops_the_service_with_a_message(project, workers):
+    next(project.glob("releases/*/item_vectors.npy")).write_bytes(b"")
+    output = run(
+        project, "recsys", "serve", "--port", free_port(), "--workers", workers, fails=True
+    )
+    assert "item_vectors.npy" in output
+    assert "Traceback" not in output

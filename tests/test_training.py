@@ -11,8 +11,11 @@ from recsys.errors import ConfigError, TrainingError
 from recsys.evaluation.evaluate import measure_model
 from recsys.models import fields
 from recsys.objectives.losses import Loss
+from recsys.training.defaults import resolve
 from recsys.training.fit import fit
+from recsys.training.module import USER_ID_SPEED, RetrievalModule
 from recsys.training.optimizer import BETAS, RowAdamW
+from recsys.training.preparation import initial_model
 
 LOSSES = ["softmax", "triplet_hinge", "triplet_logistic", "pointwise"]
 
@@ -66,10 +69,8 @@ def test_an_option_changes_the_weights_and_a_rerun_does_not(tmp_path, change):
 
 
 def test_held_out_events_do_not_reach_the_weights(demo):
-    other, held = (
-        deepcopy(demo),
-        np.setdiff1d(np.arange(len(demo.weights)), demo.events_in(Part.TRAIN)),
-    )
+    other = deepcopy(demo)
+    held = np.setdiff1d(np.arange(len(demo.weights)), demo.events_in(Part.TRAIN))
     other.events.items[held] = np.random.default_rng(0).permutation(demo.events.items[held])
     values = {"train.epochs": 1, "train.device": "cpu"}
     assert weights(demo, values).equal(weights(other, values))
@@ -160,3 +161,15 @@ def test_large_tables_train_with_sparse_gradients(demo, monkeypatch):
     trained = fit(demo, config_of({"train.monitor": "recall@50", "model.user_id": True}).recipe)
     assert trained.model.items.fields.ids.sparse and trained.model.items.fields.tokens.sparse
     assert trained.curves[-1]["recall@50"] > 0.3
+
+
+@pytest.mark.parametrize(("model", "speed"), [("pooling", USER_ID_SPEED), ("dssm", 1)])
+def test_a_user_id_beside_a_history_learns_faster(demo, model, speed):
+    recipe = resolve(config_of({"model.name": model, "model.user_id": True}).recipe, demo)
+    module = RetrievalModule(initial_model(demo, recipe), recipe)
+    tables = [module.model.users.profile.ids.weight, module.model.items.fields.ids.weight]
+    before = [table.detach().clone() for table in tables]
+    sum(table.sum() for table in tables).backward()
+    module.optimizer.step()
+    users, items = ((old - new).mean().item() for old, new in zip(before, tables, strict=True))
+    assert users / items == pytest.approx(speed, rel=1e-3)

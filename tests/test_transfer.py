@@ -5,10 +5,13 @@ import pytest
 from helpers import config_of, from_files, trained_version, write_rows
 
 from recsys import Retriever
+from recsys.config import Config
 from recsys.data.converters import amazon_cdr, citeulike
 from recsys.data.dataset import Part
 from recsys.errors import DataError
 from recsys.evaluation.evaluate import measure_model
+from recsys.experiments import fingerprints
+from recsys.storage import file_digest
 from recsys.training.fit import fit
 
 TIMED = {"time_column": "timestamp"}
@@ -100,3 +103,15 @@ def test_amazon_loses_its_twins_and_its_accidental_users(tmp_path):
     amazon_cdr(tmp_path, tmp_path)
     assert (tmp_path / "cloth/train.csv").read_text().split()[1:] == ["1,6", "cloth-9900,6"]
     assert (tmp_path / "sport/valid.csv").read_text().split()[1:] == ["4,5"]
+
+
+@pytest.mark.parametrize("transfer", [None, "source"])
+def test_an_upgrade_of_the_towers_prepares_again_only_with_transfer(folder, monkeypatch, transfer):
+    values = {"data.name": "files", "data.interactions": "new.csv", "data.transfer": transfer}
+    config = Config(config_of(values).params, folder)
+    before = fingerprints.data_fingerprint(config)
+    monkeypatch.setattr(fingerprints, "code_digest", fingerprints.code_digest.__wrapped__)
+    monkeypatch.setattr(
+        fingerprints, "file_digest", lambda file: file_digest(file) * (1 + (file.stem == "towers"))
+    )
+    assert (fingerprints.data_fingerprint(config) != before) == bool(transfer)

@@ -37,10 +37,8 @@ def test_an_incremental_update_moves_only_the_rows_in_its_file(start, tmp_path):
     assert known.items.ids == [*was.items.ids, "novelty"]
     trained = np.flatnonzero(was.items.id_rows)
     assert (known.items.id_rows[trained] == was.items.id_rows[trained]).all()
-    items, users = (
-        known.items.find(row[1] for row in rows),
-        known.users.find(row[0] for row in rows),
-    )
+    items = known.items.find(row[1] for row in rows)
+    users = known.users.find(row[0] for row in rows)
     allowed = {
         name: set(known.items.id_rows[items]) for name in (ITEM_IDS, "items.popularity.weight")
     }

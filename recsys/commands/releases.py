@@ -70,13 +70,14 @@ def remove(items: list[str], users: list[str]) -> None:
     items, users = [*map(clean_label, items)], [*map(clean_label, users)]
     store = Store(layout.STORE)
     with store.locked():
-        known = Stored.load(store.require_current()).current.release.knowledge
+        stored = Stored.load(store.require_current())
+        known = stored.current.release.knowledge
         for side, ids, entities in [("item", items, known.items), ("user", users, known.users)]:
             if len(unknown := (entities.find(ids) < 0).nonzero()[0]):
                 raise QueryError(f"The current release has no {side} {ids[unknown[0]]!r}.")
         removals = Removals.load(store)
         removals.add(items, users)
-        folder = removals.enforced(store, store.require_current())
+        folder = removals.enforced(store, stored)
         removals.save(store)
         store.activate(folder)
     print(f"Release {folder.name} is now served.")

@@ -11,12 +11,13 @@ from recsys.retrieval.store import find_release
 
 
 def serve(host: str, port: int, workers: int, release: Path) -> None:
-    verify(find_release(release))
     with TemporaryDirectory() as counters:
         # Workers are new processes, which take their settings from the environment.
         os.environ["RECSYS_RELEASE"] = str(release.resolve())
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         if workers > 1:
+            # Uvicorn would start a worker that cannot load it again and again.
+            verify(find_release(release))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
         uvicorn.run(
             "recsys.serving.app:from_environment",

@@ -11,7 +11,7 @@ from recsys import layout
 from recsys.config import Config
 from recsys.data.dataset import Dataset, stored_digest
 from recsys.data.prepare import prepare
-from recsys.data.presets import locate
+from recsys.data.presets import locate, shelved
 from recsys.experiments.fingerprints import TRAINING, code_digest, data_fingerprint
 from recsys.funnel.files import MINED, load_negatives, save_negatives
 from recsys.funnel.negatives import Job, hard_negatives
@@ -55,7 +55,8 @@ def _load(config: Config) -> Loaded:
     root = config.project / layout.PREPARED
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):
-        if config.data.folder:
+        if config.data.folder and not shelved(config.data, config.project):
+            # The fingerprint is of the downloaded files.
             locate(config.data, config.project)
         folder = root / data_fingerprint(config)
         # The manifest is written last.

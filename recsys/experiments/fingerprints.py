@@ -20,16 +20,8 @@ if TYPE_CHECKING:
 
 PACKAGE = Path(recsys.__file__).parent
 PREPARING = ("data", "stages/prepare.py")
-TRAINING = (
-    *PREPARING,
-    "models",
-    "objectives",
-    "training",
-    "funnel",
-    "evaluation",
-    "retrieval",
-    "stages",
-)
+TRANSFERRING = (*PREPARING, "models", "retrieval")
+TRAINING = (*TRANSFERRING, "objectives", "training", "funnel", "evaluation", "stages")
 
 
 def input_files(config: Config) -> list[Path]:
@@ -59,7 +51,8 @@ def data_fingerprint(config: Config) -> str:
     """Of everything that decides the prepared data."""
     files = [*input_files(config), *transfer_files(config), *custom_files([config.split])]
     sections = [config.data.dump(), config.split.dump()]
-    return json_digest([code_digest(PREPARING), files_digest(files), sections])
+    code = TRANSFERRING if config.data.transfer else PREPARING
+    return json_digest([code_digest(code), files_digest(files), sections])
 
 
 def training_fingerprint(recipe: "Recipe") -> str:

@@ -78,7 +78,7 @@ def _retrieved(
             scores.masked_fill_(listed > times[block, None], -torch.inf)
         return scores
 
-    for step in Batches(dataset, recipe, trends, blank_rate=0).steps(Cursor()):
+    for step in Batches(dataset, recipe, trends, blank_rate=0, device=device).steps(Cursor()):
         batch = step.batch
         real = batch.weights > 0
         if len(events := batch.events[real].cpu().numpy()):

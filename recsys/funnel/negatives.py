@@ -110,10 +110,8 @@ def _logged(dataset: Dataset, keep: int) -> np.ndarray:
         owners, items, moments = (
             c[funnel.kinds == kind] for c in (funnel.users, funnel.items, funnel.times)
         )
-        starts, stops = (
-            np.searchsorted(owners, users),
-            Timeline(owners, moments).before(users, times + 1),
-        )
+        starts = np.searchsorted(owners, users)
+        stops = Timeline(owners, moments).before(users, times + 1)
         for place in range(keep):
             rows = stops - 1 - place
             hard[events, kind, place] = np.where(rows >= starts, items[rows.clip(0)], -1)

@@ -60,9 +60,10 @@ def serve(store: Store, release: Path) -> Path:
     with store.locked():
         if (store.root / REMOVED).exists():
             from recsys.retrieval.removals import Removals
+            from recsys.retrieval.versions import Stored
 
             parent = notes_of(release)["parent"]
-            release = Removals.load(store).enforced(store, release, parent=parent)
+            release = Removals.load(store).enforced(store, Stored.load(release), parent=parent)
         store.activate(release)
     return release
 

@@ -38,18 +38,15 @@ class Removals:
         self.items |= set(items)
         self.users |= set(map(_digest, users))
 
-    def enforced(self, store: Store, folder: Path, **notes: Any) -> Path:
-        """`folder` if it holds nothing that was removed, or else a new release made from it."""
-        if not (self.items or self.users):
-            return folder
-        stored = Stored.load(folder)
+    def enforced(self, store: Store, stored: Stored, **notes: Any) -> Path:
+        """Its own folder if it holds nothing that was removed, or else a new release's."""
         known = stored.current.release.knowledge
         items = known.items.find(self.items)
         items = items[(items >= 0) & known.available[items]]
         ids = known.users.ids if self.users else []
         users = np.flatnonzero([_digest(id_) in self.users for id_ in ids])
         if not (len(items) or len(users)):
-            return folder
+            return stored.folder
         current = Version(set_available(stored.current.release, items, False), stored.current.state)
         base = None
         if len(users):

@@ -54,10 +54,8 @@ class Retriever:
 
     def without(self, items: Iterable[Any] = (), users: Iterable[Any] = ()) -> "Retriever":
         """A Retriever that never returns these items, and knows nothing of these users."""
-        withdrawn, gone = (
-            self.known.items.find(_labels(items)),
-            self.known.users.find(_labels(users)),
-        )
+        withdrawn = self.known.items.find(_labels(items))
+        gone = self.known.users.find(_labels(users))
         release = set_available(self.release, withdrawn[withdrawn >= 0], False)
         return self._edited(forget_users(release, gone[gone >= 0]))
 

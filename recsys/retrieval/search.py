@@ -104,9 +104,7 @@ class Search:
         places = ranges(np.zeros_like(counts), counts)
         order, places = order[places < k], places[places < k]
         own = Ranking(np.full_like(ranking.items, -1), np.full_like(ranking.scores, -np.inf))
-        own.items[owners[order], places], own.scores[owners[order], places] = (
-            items[order],
-            scores[order],
-        )
+        own.items[owners[order], places] = items[order]
+        own.scores[owners[order], places] = scores[order]
         both = np.hstack([ranking.items, own.items]), np.hstack([ranking.scores, own.scores])
         return Ranking(*both).best(k)

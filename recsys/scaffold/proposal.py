@@ -73,10 +73,8 @@ def _propose_log(db: Database, proposal: Proposal) -> None:
     columns = column_names(db, table, Path(), [*ALL_NAMES, *filter(None, stated)])
     if len(columns) == 1 and re.fullmatch(r"\w*\d\w*( \w*\d\w*)+", columns[0]):
         table = table.model_copy(update={"format": "sequences"})
-        data["interactions"], columns = (
-            table.model_dump(exclude_defaults=True),
-            ["user_id", "item_id"],
-        )
+        data["interactions"] = table.model_dump(exclude_defaults=True)
+        columns = ["user_id", "item_id"]
     for role in ("user", "item"):
         data[f"{role}_column"] = choose(role, columns, data.get(f"{role}_column"), table.path)
     if data.get("time_column") or ("time_column" not in data and candidates("time", columns)):

@@ -15,7 +15,6 @@ from recsys.models.inference import to_device
 from recsys.objectives.negatives import NegativeSampler, Pool, Sampler
 from recsys.objectives.positives import draw_copies, sampling_rates
 from recsys.training.config import Recipe
-from recsys.training.hardware import device_of
 from recsys.training.inputs import BLANK_RATE, Inputs
 from recsys.training.positions import Positions, Targets
 from recsys.training.resident import Resident
@@ -23,6 +22,7 @@ from recsys.training.step import SHAPE_STEP, Batch, Cursor, Step, padded
 from recsys.training.windows import Baskets, Windows, cut_windows, group_into_steps
 
 WARMUP = 0.05
+CPU = torch.device("cpu")
 
 
 @dataclass
@@ -38,6 +38,8 @@ class Batches:
     rank: int = 0
     ranks: int = 1
     """Devices that share each step. They agree on its pool, and divide its windows."""
+    device: torch.device = CPU
+    """Where the batches are built."""
 
     def __post_init__(self) -> None:
         dataset = self.dataset
@@ -46,7 +48,7 @@ class Batches:
         self._ordered = dataset.traits.ordered
         self.baskets = Baskets(dataset.events, dataset.traits.strict and self._ordered)
         self._inputs = Inputs(dataset, self.recipe.model, self.blank_rate)
-        self._resident = Resident(dataset.items.features, self.trends, device_of(self.recipe.train))
+        self._resident = Resident(dataset.items.features, self.trends, self.device)
         training = dataset.events_in(Part.TRAIN)
         targets = dataset.events.items[training[dataset.weights[training] > 0]]
         counts = np.bincount(targets, minlength=len(dataset.items))
@@ -137,7 +139,7 @@ class Batches:
             repeat_inputs=torch.from_numpy(repeat_inputs),
             hard=padded(hard, height, -1).transpose(1, 2),
         )
-        return to_device(batch, self._resident.device)
+        return to_device(batch, self.device)
 
     def _own_share(
         self, rng: np.random.Generator, dice: Dice, windows: Windows, order: np.ndarray | None

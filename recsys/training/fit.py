@@ -56,9 +56,8 @@ def fit(
     has_validation = (dataset.bounds[:, Part.TEST] > dataset.bounds[:, Part.VALIDATION]).any()
     validator = Validator(dataset, recipe.train) if has_validation and rank() == 0 else None
     supervisor = Supervisor(module, validator, checkpoint, on_epoch)
-    batches = Batches(
-        dataset, recipe, trend_table(dataset, recipe), hard, rank=rank(), ranks=ranks()
-    )
+    trends = trend_table(dataset, recipe)
+    batches = Batches(dataset, recipe, trends, hard, rank=rank(), ranks=ranks(), device=device)
     trained = run(module, batches, supervisor)
     finish(trained.model, dataset, recipe)
     return trained

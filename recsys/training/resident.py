@@ -16,7 +16,7 @@ from recsys.training.positions import Spans
 
 class Resident:
     def __init__(self, items: Features, trends: TrendTable | None, device: torch.device) -> None:
-        self.device, self._items = device, items
+        self._device, self._items = device, items
         self._tokens, self._weights = self._sent(items.tokens), self._sent(items.weights)
         self._vectors = self._sent(items.vectors)
         no_trends = np.zeros((len(items), 0, 0), dtype=np.float16)
@@ -48,7 +48,7 @@ class Resident:
         size = int(offsets[-1])
         owners = torch.repeat_interleave(self._sent(stops - starts), output_size=size)
         shifts = self._sent(starts - offsets[:-1]).index_select(0, owners)
-        return owners, shifts.add_(torch.arange(size, device=self.device))
+        return owners, shifts.add_(torch.arange(size, device=self._device))
 
     def _sent(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        return torch.from_numpy(array).to(self._device, non_blocking=True)

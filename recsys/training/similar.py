@@ -23,10 +23,8 @@ def similar_items(dataset: Dataset, method: str, seed: int) -> np.ndarray:
         skip_gram(histories, items[:, None], DIMENSION, EPOCHS, seed, dataset.traits.ordered)
     )
     candidates = dataset.frequent_items()
-    vectors, itself = (
-        table[torch.from_numpy(candidates)],
-        Histories(np.arange(len(items) + 1), items, items),
-    )
+    vectors = table[torch.from_numpy(candidates)]
+    itself = Histories(np.arange(len(items) + 1), items, items)
     nearest = rank_among(
         lambda block: table[block] @ vectors.T, candidates, itself, NEIGHBOURS
     ).items

@@ -69,10 +69,8 @@ def merge(
 ) -> Arrivals:
     """An event that the release already has is not added again, so files may overlap."""
     known = with_ids(known, tables.user_ids, tables.item_ids)
-    item_columns, user_columns = (
-        _encoded(known.items, tables.items),
-        _encoded(known.users, tables.users),
-    )
+    item_columns = _encoded(known.items, tables.items)
+    user_columns = _encoded(known.users, tables.users)
     if grow_vocabularies:
         items = replace(known.items, features=known.items.features.grown(item_columns))
         users = replace(known.users, features=known.users.features.grown(user_columns))

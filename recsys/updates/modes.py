@@ -91,7 +91,8 @@ def _train(
     if not len(targets.items):
         return old, state, report
 
-    module = RetrievalModule(deepcopy(old).to(device_of(recipe.train)), recipe)
+    device = device_of(recipe.train)
+    module = RetrievalModule(deepcopy(old).to(device), recipe)
     for name, tensor in module.optimizer.tensors().items():
         tensor.copy_(torch.from_numpy(state[name]))
     if incremental:
@@ -109,7 +110,7 @@ def _train(
     estimate = _estimate(start).resized(len(past.items))
     sampler = StreamSampler(recipe.negatives, np.flatnonzero(past.items.id_rows), estimate)
     batches = (StreamBatches if incremental else DayBatches)(
-        dataset, recipe, trends, sampler=sampler
+        dataset, recipe, trends, sampler=sampler, device=device
     )
     trained = run(module, batches, Supervisor(module, None, None, None))
     state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
