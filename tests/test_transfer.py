@@ -5,7 +5,6 @@ import pytest
 from helpers import config_of, from_files, trained_version, write_rows
 
 from recsys import Retriever
-from recsys.config import Config
 from recsys.data.converters import amazon_cdr, citeulike
 from recsys.data.dataset import Part
 from recsys.errors import DataError
@@ -107,8 +106,7 @@ def test_amazon_loses_its_twins_and_its_accidental_users(tmp_path):
 
 @pytest.mark.parametrize("transfer", [None, "source"])
 def test_an_upgrade_of_the_towers_prepares_again_only_with_transfer(folder, monkeypatch, transfer):
-    values = {"data.name": "files", "data.interactions": "new.csv", "data.transfer": transfer}
-    config = Config(config_of(values).params, folder)
+    config = config_of({"data.transfer": transfer and str(folder / transfer)})
     before = fingerprints.data_fingerprint(config)
     monkeypatch.setattr(fingerprints, "code_digest", fingerprints.code_digest.__wrapped__)
     monkeypatch.setattr(

@@ -35,12 +35,14 @@ class Bias(NamedTuple):
 
 
 def attend(projected: Tensor, bias: Bias) -> Tensor:
-    """[R, W, 3, heads, e] queries, keys and values to [R, W, heads, e]."""
+    """[R, W, 3, heads, e] queries, keys and values to [R * W, heads * e]."""
     if not projected.is_cpu or not torch.is_grad_enabled() or torch.compiler.is_exporting():
         query, key, value = projected.permute(2, 0, 3, 1, 4)
         mask = bias.by_distance + bias.by_history
-        return scaled_dot_product_attention(query, key, value, mask).transpose(1, 2)
-    return _InStrips.apply(projected, *bias)
+        heads = scaled_dot_product_attention(query, key, value, mask)
+        # A reshape would depend on the kernel's strides, which the ONNX exporter changes.
+        return torch.cat(heads.unbind(1), dim=2).flatten(0, 1)
+    return _InStrips.apply(projected, *bias).flatten(2).flatten(0, 1)
 
 
 class _InStrips(torch.autograd.Function):

@@ -79,7 +79,7 @@ class Block(nn.Module):
         """[R * W, d] to [R * W, d]."""
         rows, _, width, _ = bias.by_history.shape
         projected = self.project(self.attention_norm(states)).view(rows, width, 3, self.heads, -1)
-        return states + self.dropout(self.output(attend(projected, bias).reshape(states.shape)))
+        return states + self.dropout(self.output(attend(projected, bias)))
 
     def transform(self, states: Tensor) -> Tensor:
         return states + self.dropout(self.network(states))
