@@ -72,6 +72,16 @@ def assign(params: dict[str, Any], values: Mapping[str, Any]) -> None:
         node[leaf] = value
 
 
+def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}{separator}{k}": v for k, v in flatten(value, separator).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
 class Config:
     """A project's params. Each section is composed and validated when it is first used.
 
@@ -180,16 +190,7 @@ class Config:
 
     def check(self) -> Self:
         """Validate every section."""
-        for name in (
-            "data",
-            "split",
-            "recipe",
-            "index",
-            "evaluate",
-            "release",
-            "update",
-            "tracking",
-        ):
+        for name in ["recipe", *(name for name in SECTIONS if name not in RECIPE)]:
             getattr(self, name)
         return self
 

@@ -1,10 +1,9 @@
-"""Dataclasses as folders: `.npy` files for arrays, JSON for the rest, and never a pickle."""
+"""Writing and reading files: `.npy` for arrays, JSON or CSV for the rest, and never a pickle."""
 
 import csv
-import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -97,20 +96,6 @@ def check_format(found: object, supported: int, path: Path) -> None:
         raise StorageError(
             f"{path} has format {found}, and this recsys reads up to {supported}. Upgrade recsys."
         )
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def files_digest(paths: Iterable[Path]) -> str:
-    """A digest of the files' contents, in the order given."""
-    return json_digest([file_digest(path) for path in paths])
-
-
-def json_digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -20,8 +20,8 @@ from helpers import (
 
 from recsys.data.dataset import Dataset, Part
 from recsys.data.transforms import MISSING, Field
+from recsys.digests import file_digest
 from recsys.errors import ConfigError, DataError
-from recsys.storage import file_digest
 
 LOG = random_log()
 

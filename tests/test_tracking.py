@@ -7,9 +7,8 @@ import pytest
 from helpers import load, run
 from wandb_mock import wandb_server
 
-from recsys.config import Config
+from recsys.config import Config, flatten
 from recsys.experiments.dashboard import sections
-from recsys.experiments.tracking import flatten
 from recsys.params_file import write_values
 from recsys.stages import STAGES
 

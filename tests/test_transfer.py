@@ -7,10 +7,10 @@ from helpers import config_of, from_files, trained_version, write_rows
 from recsys import Retriever
 from recsys.data.converters import amazon_cdr, citeulike
 from recsys.data.dataset import Part
+from recsys.digests import file_digest
 from recsys.errors import DataError
 from recsys.evaluation.evaluate import measure_model
 from recsys.experiments import fingerprints
-from recsys.storage import file_digest
 from recsys.training.fit import fit
 
 TIMED = {"time_column": "timestamp"}

@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from recsys.data.exposures import Exposures, Funnel
 from recsys.data.features import Features
 from recsys.data.ragged import offsets_of, owners_of, ranges
-from recsys.storage import check_format, files_digest, load_tree, read_json, save_tree, write_json
+from recsys.digests import files_digest
+from recsys.storage import check_format, load_tree, read_json, save_tree, write_json
 
 FORMAT = 2
 UNKNOWN = 0

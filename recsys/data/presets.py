@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from recsys.data.converters import CONVERTERS
 from recsys.data.declaration import DataConfig, Download
 from recsys.data.demo import write_marketplace
+from recsys.digests import file_digest
 from recsys.errors import DataError
-from recsys.storage import file_digest
 
 logger = logging.getLogger(__name__)
 SIMULATED = Path("artifacts/simulated")

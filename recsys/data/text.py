@@ -9,8 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recsys.digests import json_digest
 from recsys.errors import ConfigError
-from recsys.storage import json_digest, replacing
+from recsys.storage import replacing
 
 logger = logging.getLogger(__name__)
 TEXT_CACHE = Path("artifacts/text")

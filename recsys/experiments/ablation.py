@@ -84,19 +84,13 @@ def _differences(base: list[Run], variant: list[Run], metrics: list[str]) -> lis
         if paired.any():
             before, after = before[:, paired], after[:, paired]
             change = bootstrap(after - before)
+            effect = "better" if change.low > 0 else "worse" if change.high < 0 else "unclear"
             rows.append(
                 {"metric": metric, "slice": name, "users": int(paired.sum())}
                 | {"base": float(before.mean()), "value": float(after.mean())}
                 | {"seed_sd": float(after.mean(axis=1).std(ddof=1)) if len(after) > 1 else None}
                 | {"change": change.mean, "low": change.low, "high": change.high}
-                | {
-                    "effect": "better"
-                    if change.low > 0
-                    else "worse"
-                    if change.high < 0
-                    else "unclear"
-                }
-                | {"time_ratio": cost}
+                | {"effect": effect, "time_ratio": cost}
             )
     return rows
 

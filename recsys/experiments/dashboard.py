@@ -18,9 +18,8 @@ VIEW = "recsys"
 
 def sections(config: Config) -> list[Any]:
     first, recall = config.evaluate.headline
-    baselines = ["popularity", "recent_popularity", "item_knn"] + [
-        "buy_again"
-    ] * config.data.repeats
+    baselines = ["popularity", "recent_popularity", "item_knn"]
+    baselines += ["buy_again"] * config.data.repeats
 
     def curve(title: str, x: str, *y: str) -> Any:
         return panels.LinePlot(title=title, x=x, y=list(y))

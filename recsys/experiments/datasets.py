@@ -12,10 +12,10 @@ from recsys.config import Config
 from recsys.data.dataset import Dataset, stored_digest
 from recsys.data.prepare import prepare
 from recsys.data.presets import locate, shelved
+from recsys.digests import json_digest
 from recsys.experiments.fingerprints import TRAINING, code_digest, data_fingerprint
 from recsys.funnel.files import MINED, load_negatives, save_negatives
 from recsys.funnel.negatives import Job, hard_negatives
-from recsys.storage import json_digest
 from recsys.training.config import Recipe
 
 KEPT_OPEN = 4

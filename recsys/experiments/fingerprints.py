@@ -11,9 +11,9 @@ from recsys.config import Config
 from recsys.data.declaration import Table
 from recsys.data.files import files_of
 from recsys.data.presets import shelved
+from recsys.digests import file_digest, files_digest, json_digest
 from recsys.retrieval.manifest import MANIFEST
 from recsys.retrieval.store import find_release
-from recsys.storage import file_digest, files_digest, json_digest
 
 if TYPE_CHECKING:
     from recsys.training.config import Recipe

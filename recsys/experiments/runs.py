@@ -9,18 +9,19 @@ import numpy as np
 from filelock import FileLock
 
 from recsys import layout
-from recsys.config import Config
+from recsys.config import Config, flatten
 from recsys.data.dataset import Part
+from recsys.digests import json_digest
 from recsys.evaluation.evaluate import measure_model
 from recsys.evaluation.metrics import RANKING_METRICS
 from recsys.experiments.datasets import Datasets, Loaded
 from recsys.experiments.fingerprints import training_fingerprint
 from recsys.experiments.keys import log_epoch
 from recsys.experiments.measures import evaluation_for
-from recsys.experiments.tracking import Tracker, flatten, track
+from recsys.experiments.tracking import Tracker, track
 from recsys.models.files import load_model, save_model
 from recsys.models.towers import TwoTower
-from recsys.storage import check_format, json_digest, read_json, replacing, write_json
+from recsys.storage import check_format, read_json, replacing, write_json
 from recsys.training.config import Recipe
 from recsys.training.defaults import resolve
 from recsys.training.finishing import finish

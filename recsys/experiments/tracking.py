@@ -9,14 +9,12 @@ import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from recsys.config import Config, flatten
 from recsys.settings import Positive, Settings
-
-if TYPE_CHECKING:
-    from recsys.config import Config
 
 logger = logging.getLogger(__name__)
 PROBE_SECONDS = 3
@@ -83,7 +81,7 @@ class Tracker:
 
 
 @contextmanager
-def track(config: "Config", job: str, group: str, data: str, name: str = "") -> Iterator[Tracker]:
+def track(config: Config, job: str, group: str, data: str, name: str = "") -> Iterator[Tracker]:
     """A run that holds the full config and its lineage. `data` is the dataset's digest."""
     settings = config.tracking
     mode = os.environ.get("WANDB_MODE") or settings.mode
@@ -124,16 +122,6 @@ def git_commit(project: Path) -> str | None:
         found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=project, capture_output=True)
         return None if found.returncode else found.stdout.decode().strip()
     return None
-
-
-def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{key}{separator}{k}": v for k, v in flatten(value, separator).items()}
-        else:
-            flat[key] = value
-    return flat
 
 
 def has_credentials() -> bool:

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from recsys import __version__
+from recsys.digests import file_digest
 from recsys.errors import StorageError
-from recsys.storage import check_format, file_digest, read_json, write_json
+from recsys.storage import check_format, read_json, write_json
 
 FORMAT = 2
 MANIFEST = "manifest.json"

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from recsys.digests import files_digest
 from recsys.errors import StorageError
 from recsys.retrieval.manifest import MANIFEST, verify, write_manifest
 from recsys.retrieval.store import REMOVED, Store, notes_of
-from recsys.storage import files_digest, load_tree
+from recsys.storage import load_tree
 
 logger = logging.getLogger(__name__)
 

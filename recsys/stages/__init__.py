@@ -25,9 +25,9 @@ def tracked(config: "Config", stage: str) -> AbstractContextManager["Tracker"]:
     """The stage's W&B run. Stages that ran with the same params, data and code share a group."""
     from recsys import layout
     from recsys.data.dataset import stored_digest
+    from recsys.digests import json_digest
     from recsys.experiments.fingerprints import code_digest
     from recsys.experiments.tracking import track
-    from recsys.storage import json_digest
 
     data = stored_digest(config.project / layout.DATA)
     group = json_digest([config.composed(), data, code_digest()])[:8]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from recsys import layout
 from recsys.config import Config, read_yaml
+from recsys.digests import files_digest, json_digest
 from recsys.errors import ConfigError
 from recsys.experiments.fingerprints import (
     TRAINING,
@@ -14,7 +15,7 @@ from recsys.experiments.fingerprints import (
     training_fingerprint,
     transfer_files,
 )
-from recsys.storage import files_digest, json_digest, write_json
+from recsys.storage import write_json
 
 
 def run(config: Config) -> None:

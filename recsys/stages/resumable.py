@@ -8,8 +8,8 @@ from pathlib import Path
 from recsys import layout
 from recsys.config import Config
 from recsys.data.dataset import stored_digest
+from recsys.digests import json_digest
 from recsys.experiments.fingerprints import training_fingerprint
-from recsys.storage import json_digest
 from recsys.training.config import Recipe
 
 

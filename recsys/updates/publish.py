@@ -13,6 +13,7 @@ from recsys.config import Config
 from recsys.data.declaration import Table
 from recsys.data.files import files_of
 from recsys.data.reader import Tables
+from recsys.digests import files_digest
 from recsys.errors import DataError, NoFiles
 from recsys.experiments.tracking import track
 from recsys.logs import quiet
@@ -21,7 +22,6 @@ from recsys.retrieval.publishing import serve_new
 from recsys.retrieval.store import Store, notes_of
 from recsys.retrieval.tuning import TUNING_QUERIES, tune
 from recsys.retrieval.versions import Stored
-from recsys.storage import files_digest
 from recsys.training.trained import stored_recipe
 from recsys.updates.arrivals import read_new
 from recsys.updates.modes import Updated, update_full, update_incremental

@@ -8,11 +8,10 @@ import numpy as np
 import optuna
 from pydantic import Field, model_validator
 
-from recsys.config import RECIPE, Config, group_file, read_yaml
+from recsys.config import RECIPE, Config, flatten, group_file, read_yaml
 from recsys.data.dataset import Dataset
 from recsys.errors import ConfigError
 from recsys.experiments.measures import Measure
-from recsys.experiments.tracking import flatten
 from recsys.settings import Count, Settings
 from recsys.training.defaults import resolve
 

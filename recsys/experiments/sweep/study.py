@@ -16,15 +16,15 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 
 from recsys import layout
-from recsys.config import GROUPS, Config
+from recsys.config import GROUPS, Config, flatten
+from recsys.digests import json_digest
 from recsys.errors import ConfigError
 from recsys.experiments.datasets import Datasets
 from recsys.experiments.fingerprints import training_fingerprint
 from recsys.experiments.measures import sign
 from recsys.experiments.sweep.space import SWEPT_SECTIONS, Space, Values
 from recsys.experiments.sweep.storage import open_storage
-from recsys.experiments.tracking import flatten
-from recsys.storage import check_format, json_digest
+from recsys.storage import check_format
 
 logger = logging.getLogger(__name__)
 FORMAT = 1
