@@ -165,3 +165,12 @@ def test_a_kill_before_any_rename_leaves_the_last_release_and_loses_no_file(proj
     for _ in range(2):
         cli("update", "incremental", "day.csv")
         assert events() == before + 180
+
+
+def test_export_without_the_onnx_extra_writes_the_vectors_alone(project, monkeypatch, capsys):
+    monkeypatch.setattr("recsys.retrieval.portable.find_spec", lambda _: None)
+    assert "`onnx` extra" in cli("export", "out")
+    assert [path.name for path in Path("out").iterdir()] == ["items.parquet"]
+    Path("out/user_tower.onnx").touch()
+    cli("export", "out", fails=True)
+    assert "from an earlier export" in capsys.readouterr().err

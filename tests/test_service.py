@@ -68,6 +68,8 @@ def test_the_three_interfaces_agree(client, finished_project, flags, body):
 def test_the_other_routes(client):
     assert client.get("/recommend", params={"user_id": "nobody"}).json()["source"] == "popular"
     assert len(client.post("/similar", json={"item_id": "i0001", "k": 3}).json()["items"]) == 3
+    as_curl_sends = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert client.post("/similar", content='{"item_id": "i0001"}', headers=as_curl_sends).is_success
     assert client.get("/health").json() == {"status": "ok", "release": "000001", "items": 1200}
     assert (
         'recsys_request_seconds_count{route="/health",status="200"}' in client.get("/metrics").text

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from recsys import layout
 from recsys.data.labels import clean_label
-from recsys.errors import QueryError, StorageError
+from recsys.errors import ConfigError, QueryError, StorageError
 from recsys.retrieval.publishing import roll_back
 from recsys.retrieval.store import Store, notes_of
 
@@ -58,7 +58,7 @@ def add_items(items: str) -> None:
             removals.items -= set(table.ids)
             removals.save(store)
         store.activate(folder)
-    print(f"Published release {folder.name}, with {len(table.ids):,} items added or changed.")
+    print(f"Published release {folder.name}. Items added or changed: {len(table.ids):,}.")
 
 
 def remove(items: list[str], users: list[str]) -> None:
@@ -92,5 +92,11 @@ def export(folder: Path, release: Path) -> None:
     loaded = load_patched(release)
     write_item_vectors(loaded, folder / "items.parquet")
     print(f"Wrote {folder / 'items.parquet'}")
-    write_user_tower(loaded, folder / "user_tower.onnx")
-    print(f"Wrote {folder / 'user_tower.onnx'}")
+    tower = folder / "user_tower.onnx"
+    try:
+        write_user_tower(loaded, tower)
+        print(f"Wrote {tower}")
+    except ConfigError as error:
+        if tower.exists():
+            raise ConfigError(f"{tower} is from an earlier export. {error}") from None
+        print(f"Left out {tower}. {error}")

@@ -47,9 +47,13 @@ def create_app(path: Path) -> FastAPI:
     async def recommend_fast(request: Request) -> Response:
         return reply(*await batcher.submit(RecommendBody.model_validate_json(await request.body())))
 
-    # This plain route answers first. It skips FastAPI's work for each call, which would cost as
-    # much as the retrieval; its twin below puts the same body in the OpenAPI description.
+    async def similar_fast(request: Request) -> Response:
+        return await similar(SimilarBody.model_validate_json(await request.body()))
+
+    # These plain routes answer first. They take JSON under any content type, and skip FastAPI's
+    # work, which would cost as much as the retrieval. Their twins below describe them for OpenAPI.
     app.router.add_route("/recommend", recommend_fast, ["POST"], include_in_schema=False)
+    app.router.add_route("/similar", similar_fast, ["POST"], include_in_schema=False)
 
     @app.post("/recommend", response_model=Answer)
     async def recommend(body: RecommendBody) -> Response:

@@ -124,10 +124,10 @@ def _notes(read: Tables, updated: Updated) -> dict[str, Any]:
 def _announce(config: Config, release: Path, source: str) -> None:
     notes = notes_of(release)
     report = notes["update"]
-    counts = "{rows_read:,} rows, {new_events:,} new events, trained on {trained_on:,}".format(
-        **report
-    )
-    logger.info("Published release %s from %s: %s.", release.name, source, counts)
+    counts = "{rows_read:,} rows, {new_events:,} new events, trained on {trained_on:,}"
+    logger.info("Published release %s from %s: %s.", release.name, source, counts.format(**report))
+    if report["new_events"] and not report["trained_on"]:
+        logger.info("  They are all repeats, or have no weight. See data.repeats.")
     for reason, count in report["dropped"].items():
         logger.info("  dropped %s: %s", f"{count:,}", reason)
     for check, (before, after) in report.get("gate", {}).items():
