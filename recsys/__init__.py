@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from recsys.retrieval.retriever import Retriever
 
 __all__ = ["Retriever"]
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 # OpenMP's idle threads spin so long by default that two trainings on the same cores run many times
 # slower than one after the other. It reads this when torch is first imported.
