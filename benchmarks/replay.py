@@ -111,7 +111,8 @@ def replay(config, dataset, folder):
 
 
 def compare(name):
-    config, dataset = load(HALVES | {"data.name": name, "data.context_features": {}})
+    bare = {"data.context_features": {}, "data.engagement": []}
+    config, dataset = load(HALVES | bare | {"data.name": name})
     with TemporaryDirectory() as folder:
         runs = [
             replay(config.override({"seed": seed}), dataset, Path(folder)) for seed in range(SEEDS)
