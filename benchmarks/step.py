@@ -5,7 +5,7 @@ python benchmarks/step.py [arithmetic | catalogue | contrast]
 
 import sys
 import time
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 import torch
@@ -23,18 +23,19 @@ WARM_UP, STEPS = 60, 60
 
 def timed_steps(dataset, recipe):
     """The median seconds, through Lightning, and the timed batches."""
-    starts, batches = [], []
+    starts, used = [], []
 
     class Timed(Batches):
         def steps(self, start):
+            # Batches are built again afterwards, as keeping them would make each take fresh pages.
+            used.append(islice(super().steps(start), WARM_UP, WARM_UP + STEPS))
             for step in islice(super().steps(start), WARM_UP + STEPS + 1):
                 starts.append(time.perf_counter())
-                batches.append(step.batch)
                 yield step
 
     fitting.Batches = Timed
     fitting.fit(dataset, recipe)
-    return float(np.median([b - a for a, b in pairwise(starts[WARM_UP:])])), batches[WARM_UP:]
+    return float(np.median(np.diff(starts[WARM_UP:]))), (step.batch for step in used[0])
 
 
 def useful_flops(batch, dimension=64, blocks=2, expansion=2):

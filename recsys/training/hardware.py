@@ -15,8 +15,11 @@ def set_up_cpu(config: TrainConfig) -> None:
     torch.set_num_threads(config.threads)
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each step returns its large tensors to the system, and faults them in again.
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**28)
+        # The scores of 4,096 positions can pass 32 MiB, which is the most that old glibc accepts.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_MMAP_THRESHOLD, 2**27)
+        mallopt(M_TRIM_THRESHOLD, 2**29)
 
 
 def device_of(config: TrainConfig) -> torch.device:
