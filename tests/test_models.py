@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from helpers import config_of, random_dataset
 
 from recsys.data.dataset import Histories
 from recsys.data.ragged import offsets_of
@@ -8,6 +9,9 @@ from recsys.models.attention import Bias
 from recsys.models.dropout import Dropout
 from recsys.models.history import Block, CausalAttention, MeanPooling
 from recsys.models.packing import pack
+from recsys.training.batches import Batches, Cursor
+from recsys.training.defaults import resolve
+from recsys.training.preparation import initial_model
 
 
 def random_histories(seed):
@@ -73,3 +77,15 @@ def test_dropout_has_its_rate_and_keeps_the_mean():
     assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
     assert Dropout(0.3).eval()(torch.ones(9)).tolist() == [1] * 9
+
+
+def test_a_dssm_gives_each_position_its_users_vector(tmp_path):
+    dataset = random_dataset(tmp_path)
+    recipe = resolve(config_of({"model.name": "dssm"}).recipe, dataset)
+    tower = initial_model(dataset, recipe).users
+    users = next(Batches(dataset, recipe, None).steps(Cursor())).batch.users
+    torch.nn.init.normal_(tower.join.network[-1].weight)
+    ids = tower.profile.ids(users.profiles.id_rows[users.profile_of])
+    expected = tower.join([tower.no_history.expand_as(ids), ids])
+    assert len(users.profile_of.unique()) > 1
+    torch.testing.assert_close(tower(users, None), torch.nn.functional.normalize(expected))

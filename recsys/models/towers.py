@@ -90,8 +90,13 @@ class UserTower(nn.Module):
 
     def forward(self, users: UserInputs, item_vectors: Tensor) -> Tensor:
         """[P, d], of unit length. The histories refer to rows of `item_vectors`, [n, d or more]."""
+        profiles = self.profile(users.profiles)
+        if self.history is None and self.gate is None and not self.context.count:
+            # All the positions of a user then have the same vector.
+            parts = [self.no_history.expand(users.profiles.id_rows.shape[0], -1), *profiles]
+            return unit(self.join(parts)).index_select(0, users.profile_of)
         parts = [self._states(users, item_vectors)]
-        parts += [field.index_select(0, users.profile_of) for field in self.profile(users.profiles)]
+        parts += [field.index_select(0, users.profile_of) for field in profiles]
         parts += [field.index_select(0, users.context_of) for field in self.context(users.contexts)]
         if self.gate is None:
             return unit(self.join(parts))

@@ -29,7 +29,10 @@ class Scores:
         """[P, count] negatives that follow the mix, and a 0/1 mask of the allowed ones."""
         drawn = torch.repeat_interleave(self.draws)
         picks = torch.randint(len(drawn), (len(self.positive), count), device=drawn.device)
-        picked = self.negative.gather(1, drawn[picks]).float()
+        # Not `gather`, whose gradient copies a bfloat16 matrix to float32 and back.
+        rows = torch.arange(len(picks), device=picks.device)[:, None]
+        cells = drawn[picks].add_(rows, alpha=len(self.draws)).flatten()
+        picked = self.negative.flatten().index_select(0, cells).view_as(picks).float()
         allowed = picked != -torch.inf
         return picked.where(allowed, 0), allowed.float()
 
