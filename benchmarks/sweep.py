@@ -32,10 +32,11 @@ for trial in trials:
     )
     with stopwatch() as whole:
         chosen = config.override(values)
-        dataset = datasets.get(chosen).dataset
+        loaded = datasets.get(chosen)
+        dataset, hard = loaded.dataset, loaded.hard_negatives(chosen.recipe)
         with track(chosen, "trial", "benchmark", ""):
             with stopwatch() as training:
-                model = fit(dataset, chosen.recipe).model
+                model = fit(dataset, chosen.recipe, hard=hard).model
             found = measure_model(
                 model, dataset, Part.VALIDATION, evaluation_for(chosen, ["ndcg@10"])
             )

@@ -11,6 +11,7 @@ from recsys.errors import ConfigError, TrainingError
 from recsys.evaluation.evaluate import measure_model
 from recsys.models import fields
 from recsys.objectives.losses import Loss
+from recsys.training import validation
 from recsys.training.defaults import resolve
 from recsys.training.fit import fit
 from recsys.training.module import USER_ID_SPEED, RetrievalModule
@@ -76,7 +77,17 @@ def test_held_out_events_do_not_reach_the_weights(demo):
     assert weights(demo, values).equal(weights(other, values))
 
 
-def test_the_best_epoch_is_kept(tmp_path):
+@pytest.mark.parametrize(("few", "expected"), [(500, 3), (0, 1)])
+def test_with_few_users_a_later_epoch_wins_a_near_tie(tmp_path, monkeypatch, few, expected):
+    figures = iter([0.31, 0.29, 0.30, 0.1])
+    monkeypatch.setattr(validation, "FEW_USERS", few)
+    monkeypatch.setattr(validation.Validator, "__call__", lambda *_: {"ndcg@10": next(figures)})
+    recipe = config_of({"train.epochs": 4}).recipe
+    assert fit(random_dataset(tmp_path), recipe).best_epoch == expected
+
+
+def test_the_best_epoch_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "FEW_USERS", 0)
     dataset = random_dataset(tmp_path)
     config = config_of({"train.epochs": 12, "train.batch_size": 32, "train.learning_rate": 0.05})
     trained = fit(dataset, config.recipe)

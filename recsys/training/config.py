@@ -32,7 +32,7 @@ class TrainConfig(Settings):
     history_contrast: HistoryContrast = HistoryContrast()
     """A contrastive task between two views of a history, for users with few events."""
     monitor: RankingMetric = "ndcg@10"
-    """The validation metric that picks the best epoch."""
+    """The validation metric that picks the epoch. Under 500 users, a later one wins a near tie."""
     validation_users: Count = 4096
     """At most this many users, the same each time, are scored after an epoch."""
     threads: Count = 2

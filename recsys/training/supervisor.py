@@ -13,12 +13,11 @@ from torch import Tensor
 from tqdm import tqdm
 
 from recsys.errors import TrainingError
-from recsys.models.towers import TwoTower
 from recsys.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from recsys.training.distributed import follow_leader
 from recsys.training.module import RetrievalModule
 from recsys.training.step import Cursor, Step
-from recsys.training.validation import refuse_collapse
+from recsys.training.validation import Validator, refuse_collapse
 
 logger = logging.getLogger(__name__)
 Row = dict[str, float]
@@ -34,7 +33,7 @@ class Supervisor(pl.Callback):
     def __init__(
         self,
         module: RetrievalModule,
-        validate: Callable[[TwoTower], Row] | None,
+        validate: Validator | None,
         checkpoint: Path | None,
         on_epoch: Callable[[Row], None] | None,
     ) -> None:
@@ -100,7 +99,8 @@ class Supervisor(pl.Callback):
         if row["epoch"] >= min(COLLAPSE_PATIENCE, self._config.epochs):
             refuse_collapse(progress.curves[-COLLAPSE_PATIENCE:])
         monitor = self._config.monitor
-        if row.get(monitor, 0) >= max(earlier.get(monitor, 0) for earlier in progress.curves):
+        highest = max(earlier.get(monitor, 0) for earlier in progress.curves)
+        if not self._validate or row[monitor] >= highest - self._validate.noise(highest):
             progress.best_epoch = step.following.epoch
             weights = model.state_dict().items()
             progress.best = {name: tensor.to("cpu", copy=True) for name, tensor in weights}

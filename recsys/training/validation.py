@@ -15,6 +15,7 @@ from recsys.training.config import TrainConfig
 MIN_SPREAD = 1e-4
 MIN_VECTORS = 20
 """Fewer users or items than this may be alike in truth."""
+FEW_USERS = 500
 
 
 class Validator:
@@ -23,6 +24,14 @@ class Validator:
         self._task = Task.build(dataset, Part.VALIDATION, config.validation_users)
         self._knowledge = Knowledge.before(dataset, Part.VALIDATION)
         self._queries = self._knowledge.queries(self._task.users)
+
+    def noise(self, figure: float) -> float:
+        """The lead by which an epoch may beat a later one by luck, where that luck is costly.
+
+        It is half of the largest standard error that a mean of values from 0 to 1 can have.
+        """
+        users = len(self._task.users)
+        return 0.5 * (figure * (1 - figure) / users) ** 0.5 if users < FEW_USERS else 0
 
     def __call__(self, model: TwoTower) -> dict[str, float]:
         retriever = Retriever(Release.build(model, self._knowledge))
