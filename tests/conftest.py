@@ -28,6 +28,9 @@ for role in ("AUTHOR", "COMMITTER"):
 
 from helpers import QUICK, checkout, config_of, prepared, run, trained_version  # noqa: E402
 
+# Collecting doctests would import them, and so add the mock device to this process.
+collect_ignore = ["mock_device.py", "on_mock_device.py"]
+
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
