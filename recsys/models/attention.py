@@ -1,7 +1,9 @@
 """Causal attention over packed rows, with a learned bias."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +13,8 @@ STRIP = 64
 """Queries that share a matrix product. Fewer would skip more masked work, in slower products."""
 
 
-class Bias(NamedTuple):
+@dataclass
+class Bias:
     """The two terms that are added to the attention scores of R rows of W slots."""
 
     by_distance: Tensor
@@ -33,16 +36,20 @@ class Bias(NamedTuple):
         before_start = before.index_select(0, (slots - places).flatten())
         return cls(learned + before.T, before_start.view(-1, 1, width, width))
 
+    @cached_property
+    def whole(self) -> Tensor:
+        """[R, heads, W, W] their sum, which the blocks share."""
+        return self.by_distance + self.by_history
+
 
 def attend(projected: Tensor, bias: Bias) -> Tensor:
     """[R, W, 3, heads, e] queries, keys and values to [R * W, heads * e]."""
     if not projected.is_cpu or not torch.is_grad_enabled() or torch.compiler.is_exporting():
         query, key, value = projected.permute(2, 0, 3, 1, 4)
-        mask = bias.by_distance + bias.by_history
-        heads = scaled_dot_product_attention(query, key, value, mask)
+        heads = scaled_dot_product_attention(query, key, value, bias.whole)
         # A reshape would depend on the kernel's strides, which the ONNX exporter changes.
         return torch.cat(heads.unbind(1), dim=2).flatten(0, 1)
-    return _InStrips.apply(projected, *bias).flatten(2).flatten(0, 1)
+    return _InStrips.apply(projected, bias.by_distance, bias.by_history).flatten(2).flatten(0, 1)
 
 
 class _InStrips(torch.autograd.Function):

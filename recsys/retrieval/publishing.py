@@ -63,8 +63,9 @@ def serve(store: Store, release: Path) -> Path:
             from recsys.retrieval.removals import Removals
             from recsys.retrieval.versions import Stored
 
-            parent = notes_of(release)["parent"]
-            release = Removals.load(store).enforced(store, Stored.load(release), parent=parent)
+            removals, parent = Removals.load(store), notes_of(release)["parent"]
+            if removals.items or removals.users:
+                release = removals.enforced(store, Stored.load(release), parent=parent)
         store.activate(release)
     return release
 
