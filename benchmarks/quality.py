@@ -12,10 +12,11 @@ from common import HERE, load, one_job_a_core, print_table
 
 from recsys.config import read_yaml
 from recsys.data.dataset import Part
+from recsys.data.serving_data import ServingData
 from recsys.evaluation.evaluate import compare, measure_model
-from recsys.retrieval.release import Knowledge, Release
+from recsys.project.proposal import propose
+from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
-from recsys.scaffold.proposal import propose
 from recsys.training.fit import fit
 
 SEEDS = 3
@@ -50,7 +51,7 @@ def run_seed(name, seed):
     model = fit(dataset, config.recipe).model
     if seed or not files:
         return {"test": measure_model(model, dataset, Part.TEST, config.evaluate).overall}
-    snapshot = Retriever(Release.build(model, Knowledge.before(dataset, Part.TEST)))
+    snapshot = Retriever(Release.build(model, ServingData.as_of(dataset, Part.TEST)))
     return compare(snapshot, dataset, config.evaluate).metrics
 
 

@@ -15,12 +15,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from common import ROOT, load, one_job_a_core, print_table, run_peer, stopwatch
 
+from recsys.common.storage import write_json
 from recsys.data.dataset import Part
-from recsys.evaluation.task import Task
-from recsys.experiments.charts import drawing
-from recsys.retrieval.release import Knowledge, Release
+from recsys.data.serving_data import ServingData
+from recsys.evaluation.folds import Fold
+from recsys.releases.release import Release
+from recsys.reporting.charts import drawing
 from recsys.retrieval.retriever import Retriever
-from recsys.storage import write_json
 from recsys.training.fit import fit
 
 IDS_ALONE = {
@@ -71,8 +72,8 @@ PEERS = {
 
 def ours(name):
     config, dataset = load(IDS_ALONE | {"data.name": name})
-    task = Task.build(dataset, Part.VALIDATION, sys.maxsize)
-    known = Knowledge.before(dataset, Part.VALIDATION)
+    task = Fold.build(dataset, Part.VALIDATION, sys.maxsize)
+    known = ServingData.as_of(dataset, Part.VALIDATION)
     curve = []
     for epochs in OUR_EPOCHS[name]:
         with stopwatch() as seconds:
@@ -85,7 +86,7 @@ def ours(name):
 def theirs(name, peer, share):
     _, dataset = load(IDS_ALONE | {"data.name": name})
     events = dataset.before(Part.VALIDATION)
-    task = Task.build(dataset, Part.VALIDATION, sys.maxsize)
+    task = Fold.build(dataset, Part.VALIDATION, sys.maxsize)
     budget, model = PEERS[name][peer]
     with TemporaryDirectory() as folder:
         path = Path(folder, "events.npz")

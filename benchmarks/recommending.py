@@ -7,13 +7,14 @@ from common import load, print_table, stopwatch
 from training import EQUAL, rectools
 
 from recsys.data.dataset import Part
-from recsys.retrieval.release import Knowledge, Release
+from recsys.data.serving_data import ServingData
+from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
 from recsys.training.fit import fit
 
 config, dataset = load(EQUAL | {"data.name": "amazon-beauty", "model.max_length": 50})
 model = fit(dataset, config.override({"train.epochs": 1}).recipe).model
-retriever = Retriever(Release.build(model, Knowledge.before(dataset, Part.VALIDATION)))
+retriever = Retriever(Release.build(model, ServingData.as_of(dataset, Part.VALIDATION)))
 ours = []
 for _ in range(3):
     with stopwatch() as seconds:

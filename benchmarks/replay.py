@@ -18,13 +18,13 @@ import torch
 from common import load, print_table
 
 from recsys.data.dataset import Part
+from recsys.data.serving_data import ServingData
 from recsys.data.trends import decayed_counts
+from recsys.evaluation.folds import Fold
 from recsys.evaluation.intervals import bootstrap
-from recsys.evaluation.task import Task
-from recsys.retrieval.exact import rank_all
-from recsys.retrieval.release import Knowledge, Release
+from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
-from recsys.retrieval.versions import Version
+from recsys.sources.ranking import rank_all
 from recsys.training.fit import fit
 from recsys.updates.arrivals import read_new
 from recsys.updates.gate import UpdateRefused
@@ -45,23 +45,25 @@ def write_events(dataset, events, path):
 
 
 def moment(dataset, known, events):
-    """What is known just before these events, and the task of predicting them."""
+    """What is known just before these events, and the fold of predicting them."""
     log, start = dataset.events, dataset.events.times[events].min()
     histories = log.where(log.times < start)
     recent = decayed_counts(histories, len(known.items), known.half_lives)
     pairs = np.unique(log.pairs[events[dataset.weights[events] > 0]])
     users, queries = np.unique(pairs >> 32, return_inverse=True)
-    task = Task(Part.TEST, users, histories.take(users), queries, pairs & 0xFFFFFFFF)
+    fold = Fold(Part.TEST, users, histories.take(users), queries, pairs & 0xFFFFFFFF)
     fresh = {"histories": histories, "recent": recent, "available": dataset.available_from < start}
-    return fresh, task
+    return fresh, fold
 
 
 def replay(config, dataset, folder):
     """For each strategy, recall for every user in every file; and the updates that were refused."""
     trained = fit(dataset, config.recipe)
-    known = Knowledge.before(dataset, Part.TEST)
+    known = ServingData.as_of(dataset, Part.TEST)
     state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
-    frozen = incremental = full = both = Version(Release.build(trained.model.cpu(), known), state)
+    frozen = incremental = full = both = replace(
+        Release.build(trained.model.cpu(), known), optimizer=state
+    )
     base_of_both, refused = frozen, 0
     columns = {"user_column": "user_id", "item_column": "item_id", "time_column": "timestamp"}
     reader = config.override({f"data.{key}": value for key, value in columns.items()})
@@ -70,7 +72,7 @@ def replay(config, dataset, folder):
     def attempt(update, otherwise, *arguments):
         nonlocal refused
         try:
-            return update(*arguments, trained.recipe, config.update).version
+            return update(*arguments, trained.recipe, config.update).release
         except UpdateRefused:
             refused += 1
             return otherwise
@@ -89,23 +91,23 @@ def replay(config, dataset, folder):
         ).float()
         for number in range(day * FILES_A_DAY, (day + 1) * FILES_A_DAY):
             events = later[files == number]
-            fresh, task = moment(dataset, known, events)
+            fresh, fold = moment(dataset, known, events)
             rankings = []
-            for version in (frozen, incremental, full, both):
-                now = replace(version.release.knowledge, **fresh)
-                retriever = Retriever(Release.build(version.release.model, now))
-                rankings.append(retriever.rank(now.queries(task.users), K + 1))
+            for release in (frozen, incremental, full, both):
+                now = replace(release.data, **fresh)
+                retriever = Retriever(Release.build(release.model, now))
+                rankings.append(retriever.rank(now.queries(fold.users), K + 1))
             score = lambda block, popular=popular: popular.repeat(block.stop - block.start, 1)  # noqa: E731
-            rankings.append(rank_all(score, fresh["available"], task.histories, K + 1))
+            rankings.append(rank_all(score, fresh["available"], fold.histories, K + 1))
             for name, ranking in zip(STRATEGIES, rankings, strict=True):
-                recalls[name] += task.hits(ranking).by_user(f"recall@{K}").tolist()
+                recalls[name] += fold.hits(ranking).by_user(f"recall@{K}").tolist()
             tables = read_new(reader, known, write_events(dataset, events, folder / "file.csv"))
             incremental = attempt(update_incremental, incremental, incremental, tables)
             both = attempt(update_incremental, both, both, tables)
         yesterday = later[files // FILES_A_DAY == day]
         tables = read_new(reader, known, write_events(dataset, yesterday, folder / "day.csv"))
-        full = attempt(update_full, full, full, full.release.knowledge, tables)
-        if updated := attempt(update_full, None, base_of_both, both.release.knowledge, tables):
+        full = attempt(update_full, full, full, full.data, tables)
+        if updated := attempt(update_full, None, base_of_both, both.data, tables):
             both = base_of_both = updated
     return recalls, refused
 

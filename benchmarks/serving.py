@@ -19,9 +19,9 @@ import numpy as np
 from common import HERE, generated_log, measured, print_table
 
 from recsys import Retriever
+from recsys.releases.store import find_release
 from recsys.retrieval.indexes import stored_config
 from recsys.retrieval.requests import Request
-from recsys.retrieval.store import find_release
 
 ITEMS, USERS, EVENTS, K, PORT, SECONDS = 1_000_000, 200_000, 3_000_000, 100, 8765, 8
 URL = f"http://127.0.0.1:{PORT}"
@@ -100,7 +100,7 @@ if not folder.exists():
     build(folder)
 release = find_release(folder)
 scorer = Retriever(Retriever.load(release).release)
-users = np.random.default_rng(0).permutation(scorer.known.users.ids)[:20_000].tolist()
+users = np.random.default_rng(0).permutation(scorer.data.users.ids)[:20_000].tolist()
 answers = scorer.recommend_many([Request(user_id=user, k=K) for user in users[:300]])
 exact = {user: set(answer.items) for user, answer in zip(users, answers, strict=False)}
 script = folder / "load.lua"

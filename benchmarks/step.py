@@ -13,10 +13,11 @@ from common import ROOT, THREADS, load, print_table, stopwatch
 from training import EQUAL
 
 from recsys.config import Config
-from recsys.data.dataset import SECOND, Dataset, Entities, Histories, Traits
+from recsys.data.dataset import Dataset, Entities, Traits
 from recsys.data.features import Features
+from recsys.data.histories import SECOND, Histories
 from recsys.training import fit as fitting
-from recsys.training.batches import Batches
+from recsys.training.batches.builder import Batches
 
 WARM_UP, STEPS = 60, 60
 
@@ -84,7 +85,7 @@ def generated(items, users=400_000, length=25):
     return Dataset(
         *(traits, users, items, [], {}, np.zeros(len(items))),
         events=Histories(
-            offsets, rng.permutation(chosen).astype(np.int32), np.arange(count) * SECOND
+            offsets, rng.permutation(chosen).astype(np.int32), {"times": np.arange(count) * SECOND}
         ),
         bounds=np.column_stack([offsets[:-1], *[offsets[1:]] * 3]),
         weights=np.ones(count, dtype=np.float32),

@@ -14,7 +14,7 @@ from recsys.data.dataset import Part
 from recsys.evaluation.evaluate import measure_model
 from recsys.experiments.datasets import Datasets
 from recsys.experiments.measures import evaluation_for
-from recsys.experiments.tracking import track
+from recsys.reporting.tracking import track
 from recsys.training.fit import fit
 
 config, datasets = Config.load(), Datasets()

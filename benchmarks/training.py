@@ -13,6 +13,7 @@ import numpy as np
 from common import THREADS, load, print_table, run_peer
 
 from recsys.data.dataset import Part
+from recsys.training.callbacks import EachEpoch
 from recsys.training.fit import fit
 
 LENGTHS = {"amazon-beauty": 50, "ml-1m": 200}
@@ -32,7 +33,7 @@ EQUAL = {
 def our_epoch(config, dataset):
     """Seconds, after the first."""
     ends = []
-    fit(dataset, config.recipe, on_epoch=lambda _: ends.append(time.perf_counter()))
+    fit(dataset, config.recipe, callbacks=[EachEpoch(lambda _: ends.append(time.perf_counter()))])
     return float(np.diff(ends).mean())
 
 

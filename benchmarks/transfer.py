@@ -17,12 +17,12 @@ from scipy import sparse
 
 from recsys.config import Config
 from recsys.data.dataset import Dataset, Part
+from recsys.evaluation.folds import Fold
 from recsys.evaluation.intervals import bootstrap
-from recsys.evaluation.task import Task
 from recsys.experiments.ablation import Ablation
 from recsys.experiments.datasets import Datasets
 from recsys.experiments.runs import stored_run
-from recsys.retrieval.exact import rank_all
+from recsys.sources.ranking import rank_all
 
 PRESETS = {"cloth": "amazon-cdr", "sport": "amazon-cdr-sport"}
 METRIC = "recall@50"
@@ -38,13 +38,13 @@ def co_occurrence(source, target, part, damping, popularity):
     """[users] the recall of counting shared users between each source item and each target item."""
     rows = source.users.find(target.users.ids)
     theirs = matrix(source)[rows.clip(0)].multiply((rows >= 0)[:, None]).tocsr()
-    task, counts = Task.build(target, part, sys.maxsize), target.train_counts
-    scores = theirs[task.users].multiply(theirs.sum(0).clip(1) ** -damping) @ (
+    fold, counts = Fold.build(target, part, sys.maxsize), target.train_counts
+    scores = theirs[fold.users].multiply(theirs.sum(0).clip(1) ** -damping) @ (
         theirs.T @ matrix(target)
     )
     scores = torch.from_numpy(scores.toarray() + popularity * counts / counts.max()).float()
-    ranking = rank_all(lambda block: scores[block], target.available(part), task.histories, 51)
-    return task.hits(ranking).by_user(METRIC)
+    ranking = rank_all(lambda block: scores[block], target.available(part), fold.histories, 51)
+    return fold.hits(ranking).by_user(METRIC)
 
 
 def direction(name, folder):

@@ -4,22 +4,22 @@ import json
 from pathlib import Path
 from pkgutil import resolve_name
 
+from recsys.common.settings import Settings
 from recsys.config import read_yaml
-from recsys.data.declaration import DataConfig, Feature, Table
+from recsys.data.reading.declaration import DataConfig, Feature, Table
 from recsys.data.splits import Split
 from recsys.evaluation.config import EvaluateConfig
 from recsys.experiments.ablation import Ablation
 from recsys.experiments.sweep.space import Dimension, Space
-from recsys.experiments.tracking import TrackingConfig
-from recsys.funnel.config import MiningConfig
 from recsys.models.config import ModelConfig
 from recsys.models.groups import GroupsConfig
 from recsys.objectives.contrast import HistoryContrast, ItemContrast
 from recsys.objectives.losses import Loss
+from recsys.objectives.mining import MiningConfig
 from recsys.objectives.negatives import NegativesConfig
-from recsys.retrieval.config import ReleaseConfig
+from recsys.releases.config import ReleaseConfig
+from recsys.reporting.tracking import TrackingConfig
 from recsys.retrieval.indexes import IndexConfig
-from recsys.settings import Settings
 from recsys.training.config import TrainConfig
 from recsys.updates.config import UpdateConfig
 

@@ -3,11 +3,13 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from recsys.common.version import VERSION
+
 if TYPE_CHECKING:
     from recsys.retrieval.retriever import Retriever
 
 __all__ = ["Retriever"]
-__version__ = "0.2.1"
+__version__ = VERSION
 
 # OpenMP's idle threads spin so long by default that two trainings on the same cores run many times
 # slower than one after the other. It reads this when torch is first imported.

@@ -8,13 +8,14 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from recsys import __version__
-from recsys.errors import RecsysError
-from recsys.logs import set_up_logging
+from recsys.common.errors import RecsysError
+from recsys.common.logs import set_up_logging
+from recsys.common.version import VERSION
 from recsys.stages import STAGES
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one `recsys` command, and return its exit code."""
     options = vars(_parser().parse_args(arguments))
     set_up_logging()
     # A `_target_` may name a module of the project.
@@ -45,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="recsys",
         description="Two-tower retrieval. Edit params.yaml, run `dvc repro`, then use these.",
     )
-    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, handler: str, summary: str, under: Any = commands) -> Any:
@@ -65,6 +66,8 @@ def _parser() -> argparse.ArgumentParser:
     for column in ("user", "item", "time"):
         add(f"--{column}-column", metavar="C", help=f"the log's {column} column")
     add("--set", **overrides)
+
+    command("upgrade", "init:upgrade", "Bring this project's files up to the installed version.")
 
     add = command("sweep", "experiments:sweep", "Search for better params.").add_argument
     add("name", nargs="?", default="default", help="a file of configs/sweep")
@@ -128,10 +131,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--watch", type=float, metavar="SECONDS", help="keep looking for files, this often")
 
     command("releases", "releases:show", "List the published releases.")
-    command("publish", "releases:publish", "Publish the pipeline's export, as after `dvc pull`.")
+    summary = "Publish the pipeline's release, as after `dvc pull`."
+    command("publish", "stage:stage", summary).set_defaults(name="publish")
     add = command("rollback", "releases:rollback", "Serve an earlier release.").add_argument
     add("number", nargs="?", help="default: the one that the current release replaced")
-    add = command("add-items", "releases:add_items", "Add items without training.").add_argument
+    add = command("add-items", "update:add_items", "Add items without training.").add_argument
     add("items", metavar="F", help="catalogue rows")
     add = command("remove", "releases:remove", "Withdraw items or forget users.").add_argument
     add("--items", **listed, default=[])

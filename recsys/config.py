@@ -1,6 +1,7 @@
 """Composing `params.yaml` over the Hydra groups in `configs/`. No other module knows Hydra."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,14 +15,15 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from yaml import YAMLError as GroupError
 
-from recsys.errors import ConfigError, suggest
+from recsys.common.errors import ConfigError, suggest
+from recsys.common.nested import assign
 
 if TYPE_CHECKING:
-    from recsys.data.declaration import DataConfig
+    from recsys.data.reading.declaration import DataConfig
     from recsys.data.splits import Split
     from recsys.evaluation.config import EvaluateConfig
-    from recsys.experiments.tracking import TrackingConfig
-    from recsys.retrieval.config import ReleaseConfig
+    from recsys.releases.config import ReleaseConfig
+    from recsys.reporting.tracking import Tracker, TrackingConfig
     from recsys.retrieval.indexes import IndexConfig
     from recsys.training.config import Recipe
     from recsys.updates.config import UpdateConfig
@@ -42,7 +44,8 @@ def read_yaml(path: Path) -> Any:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """
+    """Return `KEY=VALUE` arguments as a mapping. Values are read as YAML.
+
     >>> parse_assignments(["loss.margin=0.2", "data.filters=[price > 0]"])
     {'loss.margin': 0.2, 'data.filters': ['price > 0']}
     """
@@ -56,30 +59,6 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         except YAMLError:
             raise ConfigError(f"The value in {assignment!r} is not valid YAML.") from None
     return values
-
-
-def assign(params: dict[str, Any], values: Mapping[str, Any]) -> None:
-    """Set dotted keys in place."""
-    for key, value in values.items():
-        *parents, leaf = key.split(".")
-        node = params
-        for parent in parents:
-            if not isinstance(node.get(parent), dict):
-                # A table or a feature may be written as its path or its kind alone.
-                short = {"kind" if node is not params.get("data") else "path": node.get(parent)}
-                node[parent] = short if isinstance(node.get(parent), str) else {}
-            node = node[parent]
-        node[leaf] = value
-
-
-def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{key}{separator}{k}": v for k, v in flatten(value, separator).items()}
-        else:
-            flat[key] = value
-    return flat
 
 
 class Config:
@@ -142,8 +121,12 @@ class Config:
 
     @cached_property
     def data(self) -> "DataConfig":
-        from recsys.data.declaration import DataConfig
+        from recsys.data.reading.declaration import DataConfig
 
+        if self.section("data").get("transfer"):
+            from recsys.releases.transfer import DataWithTransfer
+
+            return DataWithTransfer.parse(self.section("data"), "data")
         return DataConfig.parse(self.section("data"), "data")
 
     @cached_property
@@ -172,7 +155,7 @@ class Config:
 
     @cached_property
     def release(self) -> "ReleaseConfig":
-        from recsys.retrieval.config import ReleaseConfig
+        from recsys.releases.config import ReleaseConfig
 
         return ReleaseConfig.parse(self.section("release"), "release")
 
@@ -184,9 +167,17 @@ class Config:
 
     @cached_property
     def tracking(self) -> "TrackingConfig":
-        from recsys.experiments.tracking import TrackingConfig
+        from recsys.reporting.tracking import TrackingConfig
 
         return TrackingConfig.parse(self.section("tracking"), "tracking")
+
+    def track(
+        self, job: str, group: str, data: str, name: str = ""
+    ) -> "AbstractContextManager[Tracker]":
+        """Start a W&B run that holds these params. `data` is the dataset's digest."""
+        from recsys.reporting.tracking import track
+
+        return track(self.tracking, self.project, self.composed(), job, group, data, name)
 
     def check(self) -> Self:
         """Validate every section."""
@@ -196,6 +187,7 @@ class Config:
 
 
 def group_file(project: Path, group: str, name: object) -> Path:
+    """Return the path of a group's file in `configs/`, or raise with the choices."""
     choices = sorted(path.stem for path in (project / "configs" / group).glob("*.yaml"))
     if name not in choices:
         key = f"{group}.name" if group in GROUPS else group

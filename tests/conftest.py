@@ -26,7 +26,7 @@ os.environ |= {
 for role in ("AUTHOR", "COMMITTER"):
     os.environ |= {f"GIT_{role}_NAME": "tests", f"GIT_{role}_EMAIL": "tests@example.invalid"}
 
-from helpers import QUICK, checkout, config_of, prepared, run, trained_version  # noqa: E402
+from helpers import QUICK, checkout, config_of, prepared, run, trained_release  # noqa: E402
 
 # Collecting doctests would import them, and so add the mock device to this process.
 collect_ignore = ["mock_device.py", "on_mock_device.py"]
@@ -39,8 +39,8 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo_version(demo):
-    return trained_version(demo)
+def demo_release(demo):
+    return trained_release(demo)
 
 
 @pytest.fixture(scope="session")

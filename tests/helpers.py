@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,9 @@ from recsys.cli import main
 from recsys.config import Config
 from recsys.data.dataset import Part
 from recsys.data.prepare import prepare
-from recsys.params_file import write_values
-from recsys.retrieval.release import Knowledge, Release
-from recsys.retrieval.versions import Version
+from recsys.data.serving_data import ServingData
+from recsys.project.params_file import write_values
+from recsys.releases.release import Release
 
 ROOT = Path(__file__).parents[1]
 QUICK = {
@@ -79,14 +80,14 @@ def events_of(dataset):
     return [(dataset.users.ids[user], dataset.items.ids[item], at) for user, item, at in triples]
 
 
-def trained_version(dataset, values=None, part=Part.END):
+def trained_release(dataset, values=None, part=Part.END):
     """A trained release with its optimiser's state, and its recipe."""
     from recsys.training.fit import fit
 
     trained = fit(dataset, config_of(values).recipe)
-    release = Release.build(trained.model.cpu(), Knowledge.before(dataset, part))
+    release = Release.build(trained.model.cpu(), ServingData.as_of(dataset, part))
     state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
-    return Version(release, state), trained.recipe
+    return replace(release, optimizer=state), trained.recipe
 
 
 def checkout(folder, values):

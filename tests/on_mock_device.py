@@ -12,15 +12,16 @@ from mock_device import DEVICE, MockDevice
 from recsys import Retriever
 from recsys.config import read_yaml
 from recsys.data.dataset import Part
+from recsys.data.serving_data import ServingData
 from recsys.funnel.mining import mine
-from recsys.retrieval.release import Knowledge, Release
+from recsys.releases.release import Release
 from recsys.training.auxiliary import contrast_tasks
-from recsys.training.batches import Batches
+from recsys.training.batches.builder import Batches
+from recsys.training.batches.step import Cursor
 from recsys.training.defaults import resolve
-from recsys.training.finishing import finish
 from recsys.training.module import RetrievalModule
 from recsys.training.preparation import initial_model, trend_table
-from recsys.training.step import Cursor
+from recsys.training.side_models.finishing import finish
 from recsys.training.trained import Trained
 
 
@@ -39,7 +40,7 @@ def outcome(dataset, recipe, device):
             module.optimizer.step()
         waits = list(mock.waits)
         finish(model.eval(), dataset, recipe)
-        retriever = Retriever(Release.build(model, Knowledge.before(dataset, Part.TEST)))
+        retriever = Retriever(Release.build(model, ServingData.as_of(dataset, Part.TEST)))
         requests = [{"user_id": "u0007"}, {"profile": {"region": "north", "age": 41}}, {}]
         scores = [retriever.recommend(**request, deny=["i0001"]).scores for request in requests]
         scores.append(retriever.similar("i0001", allow=dataset.items.ids[:20]).scores)

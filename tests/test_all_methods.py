@@ -9,14 +9,15 @@ import pytest
 from helpers import ROOT, cli, config_of, load, new_day, prepared, run, write_rows
 
 from recsys import Retriever
+from recsys.common.storage import write_json
 from recsys.config import Config
 from recsys.data.dataset import Dataset, Part
+from recsys.data.serving_data import ServingData
 from recsys.evaluation.evaluate import measure
 from recsys.funnel.negatives import hard_negatives
-from recsys.params_file import write_values
+from recsys.project.params_file import write_values
+from recsys.releases.release import Release
 from recsys.retrieval.portable import onnx_inputs
-from recsys.retrieval.release import Knowledge, Release
-from recsys.storage import write_json
 from recsys.training.fit import fit
 
 SWITCHES = {
@@ -55,7 +56,7 @@ def test_each_method_changes_the_scores_with_all_the_others_on(finished_project,
         config = base.override(change)
         dataset = usual if config.data == base.data else prepared(config, tmp_path).dataset
         model = fit(dataset, config.recipe, hard=hard).model
-        retriever = Retriever(Release.build(model, Knowledge.before(dataset, Part.TEST)))
+        retriever = Retriever(Release.build(model, ServingData.as_of(dataset, Part.TEST)))
         return retriever.recommend("u0007").scores + retriever.recommend(**STRANGER).scores
 
     expected = scores({})
@@ -76,7 +77,7 @@ def test_they_all_go_through_the_pipeline_serving_and_updates(project, finished_
     found = measure(snapshot, dataset, Part.TEST, Config.load().evaluate)
     assert found.overall == load("reports/metrics.json")["test"]
     sources = set()
-    for user, ranked in zip(found.task.users, found.ranking.scores, strict=True):
+    for user, ranked in zip(found.fold.users, found.ranking.scores, strict=True):
         answer = snapshot.recommend(dataset.users.ids[user])
         assert answer.scores == pytest.approx(ranked[:10], abs=1e-4)
         sources.add(answer.source)
@@ -86,7 +87,7 @@ def test_they_all_go_through_the_pipeline_serving_and_updates(project, finished_
     served = Retriever.load()
     tower = onnxruntime.InferenceSession("out/user_tower.onnx")
     for length in (1, 9):
-        query = served.known.queries(np.flatnonzero(served.known.histories.lengths == length)[:1])
+        query = served.data.queries(np.flatnonzero(served.data.histories.lengths == length)[:1])
         inputs = onnx_inputs(served.release, query)
         [vector] = tower.run(None, {given.name: inputs[given.name] for given in tower.get_inputs()})
         assert vector == pytest.approx(served.embed(query).numpy(), abs=1e-4)
@@ -107,11 +108,11 @@ def test_they_all_go_through_the_pipeline_serving_and_updates(project, finished_
     cli("update", "incremental", "day.csv")
     cli("update", "full", "day.csv", "--items", "items.csv", "--users", "users.csv")
     updated = Retriever.load()
-    assert (updated.known.engagement[..., 1].sum() - served.known.engagement[..., 1].sum()) == len(
+    assert (updated.data.engagement[..., 1].sum() - served.data.engagement[..., 1].sum()) == len(
         rows
     )
     before, after = (
-        r.known.users.features.take(r.known.users.find(["u0007"])) for r in (served, updated)
+        r.data.users.features.take(r.data.users.find(["u0007"])) for r in (served, updated)
     )
     assert before.transferred() == after.transferred() != {"transfer": [None]}
     assert updated.recommend(**STRANGER).source == "groups"

@@ -7,15 +7,16 @@ import pytest
 import torch
 from helpers import config_of, random_dataset
 
-from recsys.data.dataset import Histories, Part
+from recsys.data.dataset import Part
+from recsys.data.histories import Histories
 from recsys.data.repeats import Repeats
 from recsys.data.trends import HALF_LIVES, TrendTable, trend_inputs
 from recsys.models.fields import FieldInputs
-from recsys.training.batches import Batches, Cursor
+from recsys.training.batches.builder import Batches, Cursor
+from recsys.training.batches.inputs import BLANK_RATE
+from recsys.training.batches.resident import Resident
+from recsys.training.batches.windows import Windows
 from recsys.training.defaults import resolve
-from recsys.training.inputs import BLANK_RATE
-from recsys.training.resident import Resident
-from recsys.training.windows import Windows
 
 
 def positions(dataset, length=5, **values):
@@ -112,7 +113,9 @@ def test_resampling_drops_head_positives(demo):
 
 def test_repeat_inputs_count_and_date_the_latest_event():
     day = 86_400 * 10**9
-    repeats = Repeats(Histories(np.array([0, 1, 5]), np.array([7, 7, 3, 7, 3]), np.arange(5) * day))
+    repeats = Repeats(
+        Histories(np.array([0, 1, 5]), np.array([7, 7, 3, 7, 3]), {"times": np.arange(5) * day})
+    )
     assert repeats.is_last.tolist() == [True, False, False, True, True]
     raw = np.expm1(2 * repeats.inputs(np.array([3]), np.array([5])) + 2)
     assert raw[0] == pytest.approx([2, 1, 1, 4], abs=1e-4)

@@ -6,17 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import config_of, prepared, random_dataset, trained_version
+from helpers import config_of, prepared, random_dataset, trained_release
 
 from recsys import Retriever
+from recsys.common.errors import ConfigError, DataError
 from recsys.data.dataset import Part
 from recsys.data.engagement import RIDGE, Predictor, lagged_figures, totals_of
 from recsys.data.features import Features
+from recsys.data.serving_data import ServingData
 from recsys.data.transforms import Field
-from recsys.errors import ConfigError, DataError
 from recsys.evaluation.evaluate import measure, measure_model
 from recsys.models.groups import GroupsConfig
-from recsys.retrieval.release import Knowledge, Release
+from recsys.releases.release import Release
 from recsys.training.fit import fit
 
 GROUPS = {
@@ -42,7 +43,7 @@ def test_held_out_items_reach_nothing_before_their_part(tmp_path, order):
     for part in (Part.VALIDATION, Part.TEST):
         held = dataset.released == part
         assert not held[dataset.before(part).items].any()
-        assert not held[dataset.exposures.before(part).items].any()
+        assert not held[dataset.impressions.before(part).items].any()
         assert not dataset.available(Part(part - 1))[held].any()
         assert 0 < held[dataset.events.items[dataset.events_in(part)]].mean() < 1
     assert np.bincount(dataset.released)[2] == pytest.approx(
@@ -52,12 +53,12 @@ def test_held_out_items_reach_nothing_before_their_part(tmp_path, order):
 
 def test_cold_items_are_also_ranked_among_themselves(tmp_path):
     dataset = demo_with(tmp_path, {"split.name": "items"}).dataset
-    retriever = Retriever(trained_version(dataset, part=Part.TEST)[0].release)
+    retriever = Retriever(trained_release(dataset, part=Part.TEST)[0])
     found = measure(retriever, dataset, Part.TEST, config_of().evaluate)
     cold = set(np.flatnonzero(dataset.available(Part.TEST))) - set(dataset.before(Part.TEST).items)
     recalls, ids = [], np.array(dataset.items.ids)
-    for query, user in enumerate(found.task.users):
-        if targets := cold & set(found.task.target_items[found.task.target_queries == query]):
+    for query, user in enumerate(found.fold.users):
+        if targets := cold & set(found.fold.target_items[found.fold.target_queries == query]):
             answer = retriever.recommend(dataset.users.ids[user], 50, allow=[*ids[list(cold)]])
             recalls.append(np.isin(ids[list(targets)], answer.items).mean())
     assert found.slices["among_cold"]["recall@50"] == pytest.approx(np.mean(recalls))
@@ -70,7 +71,7 @@ def new_users(tmp_path_factory):
 
 
 def test_held_out_users_have_nothing_in_training(new_users):
-    sizes, shown = np.diff(new_users.bounds), new_users.exposures
+    sizes, shown = np.diff(new_users.bounds), new_users.impressions
     assert ((sizes > 0).sum(axis=1) <= 1).all()
     assert not sizes[shown.users[shown.parts == Part.TRAIN], 1:].any()
     assert (sizes[:, Part.TEST] > 0).sum() == pytest.approx(0.1 * sizes.any(axis=1).sum(), abs=1)
@@ -84,7 +85,7 @@ def test_rules_bucket_a_value_at_its_declared_edge():
 
 
 def test_a_new_user_gets_the_item_types_nearest_to_their_own(new_users):
-    retriever = Retriever(trained_version(new_users, GROUPS | {"train.epochs": 1})[0].release)
+    retriever = Retriever(trained_release(new_users, GROUPS | {"train.epochs": 1})[0])
     for interest in ("toys", "audio", "garden"):
         answer = retriever.recommend(profile={"interests": interest, "region": "nowhere"})
         liked = {new_users.items.ids[item] for item in new_users.facets["category"][interest]}
@@ -98,13 +99,13 @@ def test_a_new_user_gets_the_item_types_nearest_to_their_own(new_users):
 
 
 def test_the_gate_reads_how_many_events_the_user_has_had(demo):
-    version, _ = trained_version(demo, {"model.new_user_gate": True, "model.new_user_events": 3})
+    version, _ = trained_release(demo, {"model.new_user_gate": True, "model.new_user_events": 3})
     histories = [[f"i{n:04}" for n in range(length)] for length in (2, 3)]
 
     def scores():
-        return [Retriever(version.release).recommend(history=h).scores for h in histories]
+        return [Retriever(version).recommend(history=h).scores for h in histories]
 
-    before, gate = scores(), version.release.model.users.gate
+    before, gate = scores(), version.model.users.gate
     assert gate.bias.abs().amax(2).all()
     with torch.no_grad():
         gate.bias[:, 1] = 0
@@ -112,16 +113,14 @@ def test_the_gate_reads_how_many_events_the_user_has_had(demo):
 
 
 def test_the_penalty_lowers_popular_items_and_leaves_the_weights(demo):
-    plain, lowered = (
-        trained_version(demo, {"model.popularity_penalty": p})[0].release for p in (0, 0.1)
-    )
+    plain, lowered = (trained_release(demo, {"model.popularity_penalty": p})[0] for p in (0, 0.1))
     change = lowered.item_vectors - plain.item_vectors
     assert not change[:, :-1].any()
-    assert change[:, -1] == pytest.approx(-0.1 * np.log1p(plain.knowledge.recent[:, -1]), abs=1e-6)
+    assert change[:, -1] == pytest.approx(-0.1 * np.log1p(plain.data.recent[:, -1]), abs=1e-6)
 
 
 def test_the_predictor_is_ridge_regression_and_gives_way_to_evidence(demo):
-    rows, content = demo.exposures.before(Part.VALIDATION), demo.items.features.matrix()
+    rows, content = demo.impressions.before(Part.VALIDATION), demo.items.features.matrix()
     totals = totals_of(rows.items, rows.figures, len(demo.items))
     predictor = Predictor.fit(content, totals, confidence=20, predicts=True)
     counts, dense = np.bincount(rows.items, minlength=len(totals)), content.toarray()
@@ -135,7 +134,7 @@ def test_the_predictor_is_ridge_regression_and_gives_way_to_evidence(demo):
 
 
 def test_a_period_knows_only_earlier_engagement(demo):
-    rows = demo.exposures.before(Part.VALIDATION)
+    rows = demo.impressions.before(Part.VALIDATION)
     starts = np.quantile(rows.times, [0, 0.3, 0.6], method="nearest")
     flipped = np.where(rows.times[:, None] >= starts[1], 1 - rows.figures, rows.figures)
     first, second = (
@@ -149,7 +148,7 @@ def test_a_period_knows_only_earlier_engagement(demo):
 @pytest.mark.parametrize(("mode", "differ"), [("predicted", True), ("observed", False)])
 def test_a_new_item_is_served_with_its_predicted_figures(demo, mode, differ):
     values = {"model.engagement": mode, "model.content_prior": False}
-    retriever = Retriever(trained_version(demo, values)[0].release)
+    retriever = Retriever(trained_release(demo, values)[0])
     added = retriever.with_items({"cheap": {"price": 2}, "dear": {"price": 200}})
     cheap, dear = added.release.item_vectors[-2:, -1]
     assert (cheap != dear) == differ
@@ -157,7 +156,7 @@ def test_a_new_item_is_served_with_its_predicted_figures(demo, mode, differ):
 
 def test_held_out_engagement_does_not_reach_the_weights(demo):
     other = deepcopy(demo)
-    other.exposures.figures[other.exposures.parts > Part.TRAIN] = 7
+    other.impressions.figures[other.impressions.parts > Part.TRAIN] = 7
     recipe = config_of({"model.engagement": "predicted", "train.epochs": 1}).recipe
     first, second = (fit(dataset, recipe).model.state_dict() for dataset in (demo, other))
     assert all(first[name].equal(second[name]) for name in first)
@@ -174,12 +173,12 @@ def test_a_scenario_is_measured_and_served_and_the_others_only_train(tmp_path, d
     expected = demo.weights * is_deal
     expected[training] = demo.weights[training] * np.where(is_deal[training], 1, others)
     assert (dataset.weights == expected).all()
-    retriever = Retriever(trained_version(dataset)[0].release)
+    retriever = Retriever(trained_release(dataset)[0])
     plain, deals, home = (
         retriever.recommend("u0007", context=context).scores
         for context in ({}, {"scenario": "deals"}, {"scenario": "home"})
     )
-    evaluated = retriever.rank(retriever.known.queries(dataset.users.find(["u0007"])), 10)
+    evaluated = retriever.rank(retriever.data.queries(dataset.users.find(["u0007"])), 10)
     assert home != plain == deals == evaluated.scores[0].tolist()
 
 
@@ -196,10 +195,10 @@ def test_hiding_histories_teaches_the_tower_about_new_users(new_users):
 
 def test_the_test_can_be_kept_from_seeing_validation_events(tmp_path):
     dataset = random_dataset(tmp_path, test_sees_validation=False)
-    known = Knowledge.before(dataset, Part.TEST)
+    known = ServingData.as_of(dataset, Part.TEST)
     assert len(known.histories.items) == len(dataset.events_in(Part.TRAIN))
     retriever = Retriever(Release.build(fit(dataset, config_of().recipe).model, known))
-    task = measure(retriever, dataset, Part.TEST, config_of().evaluate).task
+    task = measure(retriever, dataset, Part.TEST, config_of().evaluate).fold
     assert (task.histories.lengths == known.histories.lengths[task.users]).all()
 
 

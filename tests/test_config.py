@@ -3,11 +3,11 @@ import sys
 import pytest
 from helpers import ROOT, checkout, config_of, run
 
+from recsys.common.errors import ConfigError
 from recsys.config import GROUPS, Config
-from recsys.errors import ConfigError
 from recsys.experiments.ablation import Ablation
 from recsys.experiments.sweep.space import Space
-from recsys.params_file import write_values
+from recsys.project.params_file import write_values
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*/*.yaml")), ids=lambda path: path.stem)

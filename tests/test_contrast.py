@@ -8,17 +8,18 @@ import pytest
 import torch
 from helpers import config_of
 
-from recsys.data.dataset import UNKNOWN, Histories, Part
+from recsys.common.errors import ConfigError
+from recsys.data.dataset import UNKNOWN, Part
 from recsys.data.features import Features
+from recsys.data.histories import Histories
 from recsys.data.information import mutual_information
 from recsys.data.ragged import offsets_of
 from recsys.data.transforms import Field
-from recsys.errors import ConfigError
 from recsys.objectives.contrast import OPERATORS, HistoryContrast, ItemContrast, info_nce
 from recsys.objectives.history_views import MASKED, augment
 from recsys.objectives.item_views import ItemViews
 from recsys.training.fit import fit
-from recsys.training.similar import similar_items
+from recsys.training.side_models.similar import similar_items
 
 
 def test_info_nce_is_the_textbook_loss_without_twins():
@@ -104,7 +105,7 @@ def test_related_fields_stay_together(demo, groups):
 
 
 def test_items_are_drawn_evenly_or_against_exposure(demo):
-    shown = np.bincount(demo.exposures.before(Part.VALIDATION).items, minlength=len(demo.items))
+    shown = np.bincount(demo.impressions.before(Part.VALIDATION).items, minlength=len(demo.items))
     listed = shown[demo.available(Part.TRAIN)]
     even, inverse = (
         shown[drawn(demo, sampling=sampling, items=20_000)[0]]
@@ -118,7 +119,9 @@ def augmented(seed, **settings):
     """Pairs of a history and its view. Item n's only neighbour is n + 1000."""
     rng = np.random.default_rng(seed)
     lengths = rng.integers(1, 15, size=60)
-    source = Histories(offsets_of(lengths), np.arange(lengths.sum()), np.arange(lengths.sum()))
+    source = Histories(
+        offsets_of(lengths), np.arange(lengths.sum()), {"times": np.arange(lengths.sum())}
+    )
     view = augment(rng, source, np.arange(1000)[:, None] + 1000, HistoryContrast(**settings))
     assert (source.items == np.arange(lengths.sum())).all()
     assert (np.diff(view.times) >= 0).all()

@@ -11,8 +11,8 @@ import torch
 from helpers import cli, config_of, free_port, random_dataset, run, started, wait_for
 from safetensors.torch import load_file
 
-from recsys.params_file import write_values
-from recsys.training.batches import Batches, Cursor
+from recsys.project.params_file import write_values
+from recsys.training.batches.builder import Batches, Cursor
 from recsys.training.defaults import resolve
 from recsys.training.preparation import initial_model, trend_table
 from recsys.training.scoring import batch_loss
@@ -72,7 +72,7 @@ def test_two_nodes_resume_from_the_checkpoint_of_the_first(project, tmp_path):
     shutil.rmtree(other / "artifacts/model")
     alone = (
         "from recsys.config import Config\nfrom recsys.stages import train\n"
-        "train._lead(Config.load(), train.Dataset.load(train.layout.DATA), None)"
+        "train._lead(Config.load(), train.Dataset.load(train.paths.DATA), None)"
     )
     run(project, sys.executable, "-c", alone)
     expected = result(project)

@@ -1,8 +1,7 @@
 import re
 import runpy
 
-import pytest
-from helpers import ROOT, config_of
+from helpers import ROOT, cli, config_of, load, table
 from ruamel.yaml import YAML
 
 
@@ -12,10 +11,21 @@ def test_the_params_reference_is_up_to_date():
     assert "| None |" not in writer["page"]()
 
 
-@pytest.mark.parametrize("page", ["serving.md", "architecture.md"])
-def test_the_python_examples_run(project, page):
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
-    exec(example, {})
+def example(page):
+    """Run the page's Python, and return its variables."""
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    exec(code, variables := {})
+    return variables
+
+
+def test_the_serving_example_answers_from_the_current_release(project):
+    served = [row["item_id"] for row in table(cli("recommend", "--user", "u0007"))]
+    assert example("serving.md")["retriever"].recommend("u0007").items == served
+
+
+def test_the_training_example_prints_the_pipelines_figure(project, capsys):
+    example("architecture.md")
+    assert float(capsys.readouterr().out) == load("reports/metrics.json")["validation"]["ndcg@10"]
 
 
 def test_links_between_pages_resolve():

@@ -9,21 +9,22 @@ from scipy import stats
 
 from recsys.data.dataset import Part
 from recsys.data.neighbours import SHRINKAGE, Neighbours
+from recsys.data.serving_data import ServingData
 from recsys.evaluation.baselines import Baselines
 from recsys.evaluation.evaluate import compare, measure
+from recsys.evaluation.folds import Fold
 from recsys.evaluation.intervals import bootstrap
 from recsys.evaluation.metrics import catalogue_metrics, ranking_metrics
-from recsys.evaluation.task import Task
 from recsys.evaluation.verdict import as_text
 from recsys.models.towers import TwoTower
-from recsys.retrieval.exact import Ranking, top_k
-from recsys.retrieval.release import Knowledge, Release
+from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
+from recsys.sources.ranking import Ranking, top_k
 
 
-def task_with(targets):
+def fold_with(targets):
     queries, items = np.array([(q, item) for q, own in enumerate(targets) for item in own]).T
-    return Task(Part.TEST, np.arange(len(targets)), None, queries, items)
+    return Fold(Part.TEST, np.arange(len(targets)), None, queries, items)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -31,7 +32,7 @@ def test_metrics_agree_with_ir_measures(seed):
     rng = np.random.default_rng(seed)
     targets = [rng.choice(60, rng.integers(1, 25), replace=False) for _ in range(40)]
     scores = rng.random((40, 60))
-    hits = task_with(targets).hits(Ranking(np.tile(np.arange(60), (40, 1)), scores).best(21))
+    hits = fold_with(targets).hits(Ranking(np.tile(np.arange(60), (40, 1)), scores).best(21))
     ours = ranking_metrics(hits, [1, 5, 20])
     judged = {str(q): {str(item): 1 for item in own} for q, own in enumerate(targets)}
     ranked = {
@@ -48,7 +49,7 @@ def test_metrics_agree_with_ir_measures(seed):
 def test_ties_count_against_the_model():
     items = np.tile(np.arange(5), (3, 1))
     scores = np.array([[1, 1, 1, 1, 1], [3, 3, 3, 2, 1], [3, 2, 1, 1, 1]], dtype=float)
-    hits = task_with([[0], [0], [2]]).hits(Ranking(items, scores))
+    hits = fold_with([[0], [0], [2]]).hits(Ranking(items, scores))
     assert hits.by_user("mrr@4").tolist() == [0, 1 / 3, 0]
 
 
@@ -98,15 +99,15 @@ def test_neighbours_are_the_highest_cosines(tmp_path):
 @pytest.mark.parametrize("repeats", [False, True])
 def test_baselines_see_the_past_and_share_the_filter(tmp_path, repeats):
     dataset = random_dataset(tmp_path, repeats=repeats)
-    task = Task.build(dataset, Part.TEST, 100)
+    fold = Fold.build(dataset, Part.TEST, 100)
     ranked = {
-        name: rank(task, dataset.available(task.part))
+        name: rank(fold, dataset.available(fold.part))
         for name, _, rank in Baselines(dataset, config_of().evaluate).tuned()
     }
     assert set(ranked) == {"popularity", "recent_popularity", "item_knn", *["buy_again"] * repeats}
     counts = Counter(dataset.before(Part.TEST).items.tolist())
-    for query in range(len(task.users)):
-        own = set(task.histories.take(np.array([query])).items)
+    for query in range(len(fold.users)):
+        own = set(fold.histories.take(np.array([query])).items)
         for ranking in ranked.values():
             assert set(ranking.items[query]) - {-1} == set(range(30)) - (set() if repeats else own)
         popular = ranked["popularity"]
@@ -118,9 +119,9 @@ def test_baselines_see_the_past_and_share_the_filter(tmp_path, repeats):
             assert set(ranked["buy_again"].items[query, : len(own)]) == own
 
 
-def test_cold_targets_and_new_users_stay_in_the_denominator(demo, demo_version):
-    known = Knowledge.before(demo, Part.TEST)
-    retriever = Retriever(Release.build(demo_version[0].release.model, known))
+def test_cold_targets_and_new_users_stay_in_the_denominator(demo, demo_release):
+    known = ServingData.as_of(demo, Part.TEST)
+    retriever = Retriever(Release.build(demo_release[0].model, known))
     found = measure(retriever, demo, Part.TEST, config_of().evaluate)
     test = demo.events_in(Part.TEST)
     assert found.overall["users"] == len(set(demo.events.owners[test]))
@@ -131,10 +132,10 @@ def test_cold_targets_and_new_users_stay_in_the_denominator(demo, demo_version):
     assert known.available[found.ranking.items].all() and not known.available.all()
 
 
-def test_an_untrained_model_is_said_to_lose(demo, demo_version):
+def test_an_untrained_model_is_said_to_lose(demo, demo_release):
     torch.manual_seed(0)
-    model = TwoTower(demo_version[0].release.model.spec).eval()
-    snapshot = Retriever(Release.build(model, Knowledge.before(demo, Part.TEST)))
+    model = TwoTower(demo_release[0].model.spec).eval()
+    snapshot = Retriever(Release.build(model, ServingData.as_of(demo, Part.TEST)))
     comparison = compare(snapshot, demo, config_of().evaluate)
     text = as_text(comparison.metrics, comparison.verdict, simulated=True)
     assert "The model LOSES to popularity" in text and "simulated" in text

@@ -8,14 +8,15 @@ import pytest
 import torch
 from helpers import config_of, from_files, random_dataset, random_log, write_rows
 
+from recsys.common.errors import ConfigError, DataError
 from recsys.data.dataset import Part
-from recsys.errors import ConfigError, DataError
+from recsys.data.serving_data import ServingData
 from recsys.funnel import negatives
 from recsys.funnel.negatives import Job, hard_negatives
 from recsys.funnel.ranking import Moments, auc
-from recsys.retrieval.release import Knowledge, Release
+from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
-from recsys.training.batches import Batches, Cursor
+from recsys.training.batches.builder import Batches, Cursor
 from recsys.training.defaults import resolve
 from recsys.training.fit import fit
 from recsys.training.preparation import initial_model, trend_table
@@ -36,7 +37,7 @@ def mined(request, demo):
 
 
 def test_shown_items_and_own_positives_are_never_hard_negatives(demo, mined):
-    shown = demo.exposures.before(Part.VALIDATION)
+    shown = demo.impressions.before(Part.VALIDATION)
     assert (~shown.clicked).sum() > 10_000
     events, _, places = where = np.nonzero(mined >= 0)
     pairs = set(zip(demo.events.owners[events].tolist(), mined[where].tolist(), strict=True))
@@ -46,7 +47,7 @@ def test_shown_items_and_own_positives_are_never_hard_negatives(demo, mined):
 
 
 def test_what_was_skipped_changes_no_easy_negative(demo):
-    unshown = replace(demo, exposures=None, funnel=None)
+    unshown = replace(demo, impressions=None, funnel=None)
     first, second = (
         fit(dataset, config_of({"train.epochs": 1}).recipe) for dataset in (demo, unshown)
     )
@@ -58,15 +59,15 @@ def test_held_out_rows_do_not_reach_the_negatives(demo, source):
     other, rng = deepcopy(demo), np.random.default_rng(0)
     is_late = other.funnel.times >= demo.traits.cutoffs[0]
     other.funnel.items[is_late] = rng.permutation(other.funnel.items[is_late])
-    is_late = other.exposures.parts > Part.TRAIN
-    other.exposures.items[is_late] = rng.permutation(other.exposures.items[is_late])
+    is_late = other.impressions.parts > Part.TRAIN
+    other.impressions.items[is_late] = rng.permutation(other.impressions.items[is_late])
     first, second = (hard_negatives(dataset, recipe_for(source)) for dataset in (demo, other))
     assert (first == second).all()
 
 
 def test_a_logged_negative_is_among_the_latest_before_its_event(demo):
     hard, funnel = hard_negatives(demo, recipe_for("log", keep=3)), demo.funnel
-    shown = demo.exposures.before(Part.VALIDATION)
+    shown = demo.impressions.before(Part.VALIDATION)
     for event in demo.events_in(Part.TRAIN)[::97]:
         user, now = demo.events.owners[event], demo.events.times[event]
         for kind in range(2):
@@ -81,7 +82,7 @@ def test_a_band_holds_the_ranks_that_serving_gives_at_that_moment(tmp_path, monk
     dataset, trained = random_dataset(tmp_path, split="leave_one_out"), []
     monkeypatch.setattr(negatives, "fit", lambda *given: trained.append(fit(*given)) or trained[0])
     hard = hard_negatives(dataset, recipe_for("auto", hard_ranks=[3, 6], very_hard_ranks=[0, 3]))
-    known = Knowledge.before(dataset, Part.VALIDATION)
+    known = ServingData.as_of(dataset, Part.VALIDATION)
     retriever = Retriever(Release.build(trained[0].model, known))
     users = np.flatnonzero((known.histories.lengths > 2) & (known.histories.lengths < 15))
     users = users[dataset.weights[dataset.bounds[users, Part.VALIDATION] - 1] > 0]

@@ -10,17 +10,17 @@ from recsys.retrieval.tuning import overlaps, tune
 
 
 @pytest.fixture(scope="module", params=["exact", "hnsw", "ivf", "ivf_pq", "hnswlib", "milvus"])
-def built(request, demo_version):
-    release = demo_version[0].release
+def built(request, demo_release):
+    release = demo_release[0]
     config = config_of({"index.name": request.param, "index.k": 20}).index.suited_to(1200)
     index = config.build(release.item_vectors)
-    tune(config, index, release, release.knowledge.queries(np.arange(300)))
+    tune(config, index, release, release.data.queries(np.arange(300)))
     return config, index, release
 
 
 def test_a_tuned_index_keeps_its_overlap_on_other_queries(built):
     _, index, release = built
-    queries = release.knowledge.queries(np.arange(300, 600))
+    queries = release.data.queries(np.arange(300, 600))
     found, exact = Retriever(release, index).rank(queries, 20), Retriever(release).rank(queries, 20)
     shared = np.mean(
         [len(set(a) & set(b)) / 20 for a, b in zip(found.items, exact.items, strict=True)]

@@ -5,7 +5,7 @@ import sysconfig
 from helpers import QUICK, ROOT, cli, load, random_log, run, table, write_rows
 
 from recsys.config import Config
-from recsys.scaffold.proposal import propose
+from recsys.project.proposal import propose
 
 HEADER, *ROWS = random_log(users=200, items=100, events=1500)
 

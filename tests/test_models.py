@@ -3,13 +3,13 @@ import pytest
 import torch
 from helpers import config_of, random_dataset
 
-from recsys.data.dataset import Histories
+from recsys.data.histories import Histories
 from recsys.data.ragged import offsets_of
 from recsys.models.attention import Bias
 from recsys.models.dropout import Dropout
 from recsys.models.history import Block, CausalAttention, MeanPooling
 from recsys.models.packing import pack
-from recsys.training.batches import Batches, Cursor
+from recsys.training.batches.builder import Batches, Cursor
 from recsys.training.defaults import resolve
 from recsys.training.preparation import initial_model
 
@@ -18,7 +18,9 @@ def random_histories(seed):
     rng = np.random.default_rng(seed)
     lengths = rng.integers(0, 20, size=30)
     return Histories(
-        offsets_of(lengths), rng.integers(50, size=lengths.sum()), np.arange(lengths.sum())
+        offsets_of(lengths),
+        rng.integers(50, size=lengths.sum()),
+        {"times": np.arange(lengths.sum())},
     )
 
 

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from recsys import Retriever
 from recsys.config import Config, read_yaml
-from recsys.params_file import write_values
+from recsys.project.params_file import write_values
 from recsys.stages import STAGES
 
 
@@ -110,11 +110,11 @@ def test_an_input_that_dvc_cannot_see_is_refused(project, tmp_path, capsys):
 
 def test_a_refit_changes_what_is_served_and_not_what_is_measured(project):
     snapshot = (project / "artifacts/snapshot/manifest.json").read_text()
-    before = Retriever.load().known.items.id_rows
+    before = Retriever.load().data.items.id_rows
     write_values(project, {"release.refit": True})
     for stage in ("export", "index", "publish"):
         cli("stage", stage)
-    known = Retriever.load().known
+    known = Retriever.load().data
     assert (
         known.items.id_rows[known.histories.items].all() and not before[known.histories.items].all()
     )

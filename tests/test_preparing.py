@@ -18,10 +18,10 @@ from helpers import (
     write_rows,
 )
 
+from recsys.common.digests import file_digest
+from recsys.common.errors import ConfigError, DataError
 from recsys.data.dataset import Dataset, Part
 from recsys.data.transforms import MISSING, Field
-from recsys.digests import file_digest
-from recsys.errors import ConfigError, DataError
 
 LOG = random_log()
 

@@ -13,8 +13,8 @@ import pytest
 from helpers import events_of, from_files, random_log, write_rows
 from tfrecord.writer import TFRecordWriter
 
-from recsys.data.dataset import SECOND
-from recsys.errors import ConfigError, DataError
+from recsys.common.errors import ConfigError, DataError
+from recsys.data.histories import SECOND
 
 ODD_IDS = ["007", "7", "NA", "null", "12345678901234567890", "Größe é", "a,b", 'say "hi"', "1.10"]
 LOG = random_log(events=120)

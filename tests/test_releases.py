@@ -10,10 +10,10 @@ import pytest
 from helpers import cli, load, new_day, run, table, write_rows
 
 from recsys import Retriever
+from recsys.common.errors import StorageError
 from recsys.data.dataset import Dataset, Part
-from recsys.errors import StorageError
-from recsys.params_file import write_values
-from recsys.retrieval.store import Store
+from recsys.project.params_file import write_values
+from recsys.releases.store import Store
 
 
 def current():
@@ -21,7 +21,7 @@ def current():
 
 
 def events():
-    return len(Retriever.load().known.histories.items)
+    return len(Retriever.load().data.histories.items)
 
 
 def test_metrics_recomputed_from_the_snapshots_output_are_the_reported_ones(project):
@@ -37,7 +37,7 @@ def test_metrics_recomputed_from_the_snapshots_output_are_the_reported_ones(proj
     )
     assert recall == pytest.approx(load("reports/metrics.json")["test"]["recall@10"], abs=1e-9)
     assert events() == len(dataset.events.items)
-    assert len(Retriever.load("artifacts/snapshot").known.histories.items) == events() - len(test)
+    assert len(Retriever.load("artifacts/snapshot").data.histories.items) == events() - len(test)
 
 
 def test_written_ids_cannot_run_as_formulas_and_read_back(project):

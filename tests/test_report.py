@@ -8,7 +8,7 @@ import pytest
 from helpers import cli, load
 from playwright.sync_api import sync_playwright
 
-from recsys.params_file import write_values
+from recsys.project.params_file import write_values
 
 HOSTILE = "<script>document.title='ran'</script><img src=x onerror=alert(1)>"
 

@@ -5,40 +5,40 @@ import onnxruntime
 import pyarrow.parquet as pq
 import pytest
 import torch
-from helpers import random_dataset, trained_version
+from helpers import random_dataset, trained_release
 
+from recsys.common.errors import QueryError
 from recsys.data.dataset import Part
-from recsys.errors import QueryError
 from recsys.retrieval.portable import onnx_inputs, write_item_vectors, write_user_tower
 from recsys.retrieval.queries import build_queries
 from recsys.retrieval.requests import Request
 from recsys.retrieval.retriever import Retriever
-from recsys.training import batches
+from recsys.training.batches import builder as batches
 from recsys.training.scoring import score_batch
 
 USER = "u0007"
 
 
 @pytest.fixture(scope="module")
-def retriever(demo_version):
-    return Retriever(demo_version[0].release)
+def retriever(demo_release):
+    return Retriever(demo_release[0])
 
 
 def history_of(retriever, user):
-    items = retriever.known.histories.take(retriever.known.users.find([user])).items
-    return [retriever.known.items.ids[item] for item in items]
+    items = retriever.data.histories.take(retriever.data.users.find([user])).items
+    return [retriever.data.items.ids[item] for item in items]
 
 
 def test_seen_items_are_filtered_and_k_still_come(retriever):
     seen, found = history_of(retriever, USER), retriever.recommend(USER, k=5000)
-    assert seen and set(found.items) == set(retriever.known.items.ids) - set(seen)
+    assert seen and set(found.items) == set(retriever.data.items.ids) - set(seen)
     assert found.scores == sorted(found.scores, reverse=True)
     assert retriever.recommend(USER, k=7).items == found.items[:7]
 
 
 def test_filters_narrow_the_full_ranking(retriever):
     full = retriever.recommend(USER, k=5000).items
-    known = retriever.known
+    known = retriever.data
     toys, eco = (
         {known.items.ids[n] for n in known.facet(*f)}
         for f in [("category", "toys"), ("styles", "eco")]
@@ -71,14 +71,14 @@ def test_fresh_events_profiles_and_context_change_the_answer(retriever):
 
 def test_a_stranger_gets_popular_items_and_is_told(retriever):
     found = retriever.recommend("nobody", k=3)
-    best = np.argsort(-retriever.known.popularity)[:4]
+    best = np.argsort(-retriever.data.popularity)[:4]
     assert (found.source, found.items) == (
         "popular",
-        [retriever.known.items.ids[n] for n in best[:3]],
+        [retriever.data.items.ids[n] for n in best[:3]],
     )
     assert (
         retriever.recommend(k=3, deny=found.items[:1]).items[-1]
-        == retriever.known.items.ids[best[3]]
+        == retriever.data.items.ids[best[3]]
     )
 
 
@@ -116,14 +116,14 @@ def test_a_bad_request_is_explained(retriever, options, message):
 
 def test_similar_items_are_the_highest_cosines(retriever):
     vectors = retriever.release.item_vectors[:, :-1]
-    expected = [retriever.known.items.ids[n] for n in np.argsort(-vectors @ vectors[5])[1:6]]
+    expected = [retriever.data.items.ids[n] for n in np.argsort(-vectors @ vectors[5])[1:6]]
     assert retriever.similar("i0005", k=5).items == expected
 
 
 def test_a_new_item_is_placed_by_its_features(retriever):
     features = {"title": "Eco puzzle", "category": "toys", "styles": ["eco"], "price": 20}
     larger = retriever.with_items({"fresh": features})
-    toys = {larger.known.items.ids[item] for item in larger.known.facet("category", "toys")}
+    toys = {larger.data.items.ids[item] for item in larger.data.facet("category", "toys")}
     assert "fresh" in toys and len(set(larger.similar("fresh").items) & toys) >= 6
     assert larger.recommend(USER, allow=["fresh"]).items == ["fresh"]
     assert retriever.recommend(USER, allow=["fresh"]).items == []
@@ -138,8 +138,8 @@ def test_removals(retriever):
 
 def test_serving_scores_a_position_as_training_does(tmp_path):
     dataset = random_dataset(tmp_path, split="leave_one_out", repeats=True)
-    version, recipe = trained_version(dataset, {"model.max_length": 400, "model.id_dropout": 0})
-    model, retriever = version.release.model, Retriever(version.release)
+    release, recipe = trained_release(dataset, {"model.max_length": 400, "model.id_dropout": 0})
+    model, retriever = release.model, Retriever(release)
     batch = next(batches.Batches(dataset, recipe, None, blank_rate=0).steps(batches.Cursor())).batch
     with torch.no_grad():
         items = model.items(batch.items)
@@ -153,7 +153,7 @@ def test_serving_scores_a_position_as_training_does(tmp_path):
         )
         start, seen = dataset.bounds[user, Part.TRAIN], int(places[batch.users.slots[position]]) + 1
         query = replace(
-            retriever.known.queries(user), histories=dataset.events.cut(start, start + seen)
+            retriever.data.queries(user), histories=dataset.events.cut(start, start + seen)
         )
         ranking = retriever.rank(query, 30)
         target = item_of[batch.items.id_rows[batch.positives[position]] - 1]
@@ -166,7 +166,7 @@ def test_serving_scores_a_position_as_training_does(tmp_path):
 
 @pytest.mark.parametrize("model", ["attention", "pooling", "dssm"])
 def test_the_onnx_tower_and_the_parquet_vectors_match(demo, tmp_path, model):
-    release = trained_version(demo, {"model.name": model, "train.epochs": 1})[0].release
+    release = trained_release(demo, {"model.name": model, "train.epochs": 1})[0]
     write_user_tower(release, tmp_path / "tower.onnx")
     write_item_vectors(release, tmp_path / "items.parquet")
     stored = pq.read_table(tmp_path / "items.parquet").to_pydict()
@@ -176,7 +176,7 @@ def test_the_onnx_tower_and_the_parquet_vectors_match(demo, tmp_path, model):
     requests = [Request(user_id=f"u{n:04}") for n in range(6)]
     requests += [Request(), Request(history=demo.items.ids[:300], context={"scenario": "deals"})]
     for request in [*requests, Request(history=["i0001"])]:
-        query, _ = build_queries(release.knowledge, [request])
+        query, _ = build_queries(release.data, [request])
         inputs = onnx_inputs(release, query)
         [found] = session.run(
             None, {given.name: inputs[given.name] for given in session.get_inputs()}

@@ -6,8 +6,11 @@ import pytest
 from helpers import ROOT, cli, load
 
 from recsys import Retriever
+from recsys.common.nested import flatten
+from recsys.config import Config, read_yaml
 from recsys.data.dataset import Dataset
 from recsys.funnel.files import load_negatives
+from recsys.training.callbacks import EachEpoch
 from recsys.training.fit import fit
 from recsys.training.trained import stored_recipe
 
@@ -27,19 +30,44 @@ def test_releases_answer_as_they_did_and_take_updates(old):
     cli("rollback", 1)
     assert Retriever.load().recommend("u3").source == "popular"
     cli("update", "full", "day.csv")
-    assert "novelty" in Retriever.load().known.items.ids
+    assert "novelty" in Retriever.load().data.items.ids
 
 
 def test_a_checkpoint_resumes_on_its_prepared_data(old):
     epochs, recipe = [], stored_recipe(old / "releases/000001")
     hard = load_negatives(old / "mined") if recipe.mining else None
     dataset = Dataset.load(old / "prepared")
-    trained = fit(dataset, recipe, old / "checkpoint.safetensors", epochs.append, hard)
-    assert (len(epochs), len(trained.curves)) == (1, 2)
+    trained = fit(dataset, recipe, old / "checkpoint.safetensors", hard, [EachEpoch(epochs.append)])
+    assert [row["epoch"] for row in epochs] == [2] and trained.curves[1:] == epochs
+    assert trained.curves[1]["loss"] < trained.curves[0]["loss"]
 
 
 def test_a_study_can_be_applied(old):
     expected = load("reports/sweeps/default/summary.json")["best"]
     shutil.rmtree("reports")
-    cli("sweep", "--apply")
+    printed = cli("sweep", "--apply")
+    assert f"Best: trial {expected['trial']}," in printed
+    assert expected["params"].items() <= flatten(Config.load().composed()).items()
     assert load("reports/sweeps/default/summary.json")["best"] == expected
+
+
+def test_an_upgrade_gives_todays_files_and_keeps_the_users_edits(old, capsys):
+    pipeline, demo = old / "dvc.yaml", old / "configs/data/demo.yaml"
+    own_stage = "stages:\n  notify:  # mine\n    cmd: echo done\n"
+    pipeline.write_text(pipeline.read_text().replace("stages:\n", own_stage))
+    demo.write_text(demo.read_text().replace("simulate: 0", "simulate: 5"))
+    params, stages = Config.load().params, read_yaml(ROOT / "dvc.yaml")["stages"]
+    if "mine" not in read_yaml(pipeline)["stages"]:
+        cli("stage", "check", fails=True)
+        assert capsys.readouterr().err.endswith("Run `recsys upgrade`.\n")
+
+    assert "Added configs/sweep/unordered.yaml" in cli("upgrade")
+    assert cli("upgrade") == "The project is up to date.\n"
+    upgraded = read_yaml(pipeline)["stages"]
+    assert upgraded.pop("notify") and "notify:  # mine" in pipeline.read_text()
+    assert upgraded.pop("check")["always_changed"] and stages.pop("check")
+    assert upgraded == stages
+    for path in ROOT.glob("configs/*/*.yaml"):
+        own = {"simulate": 5} if path.name == demo.name else {}
+        assert read_yaml(old / path.relative_to(ROOT)) == read_yaml(path) | own, path
+    assert Config.load().check().params["data"] == params["data"]

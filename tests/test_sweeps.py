@@ -24,7 +24,7 @@ from helpers import (
 
 from recsys.experiments import datasets
 from recsys.experiments.sweep.storage import open_storage
-from recsys.params_file import write_values
+from recsys.project.params_file import write_values
 
 
 @pytest.fixture

@@ -7,9 +7,10 @@ import pytest
 from helpers import load, run
 from wandb_mock import wandb_server
 
-from recsys.config import Config, flatten
+from recsys.common.nested import flatten
+from recsys.config import Config
 from recsys.experiments.dashboard import sections
-from recsys.params_file import write_values
+from recsys.project.params_file import write_values
 from recsys.stages import STAGES
 
 KEY = "k" * 40

@@ -4,10 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import config_of, random_dataset
+from helpers import config_of, random_dataset, table
+from pytorch_lightning.callbacks import EarlyStopping
+from pytorch_lightning.loggers import CSVLogger
 
+from recsys.common.errors import ConfigError, TrainingError
 from recsys.data.dataset import Part
-from recsys.errors import ConfigError, TrainingError
 from recsys.evaluation.evaluate import measure_model
 from recsys.models import fields
 from recsys.objectives.losses import Loss
@@ -184,3 +186,13 @@ def test_a_user_id_beside_a_history_learns_faster(demo, model, speed):
     module.optimizer.step()
     users, items = ((old - new).mean().item() for old, new in zip(before, tables, strict=True))
     assert users / items == pytest.approx(speed, rel=1e-3)
+
+
+def test_lightnings_own_callbacks_and_loggers_work(tmp_path):
+    dataset, recipe = random_dataset(tmp_path), config_of({"train.epochs": 9}).recipe
+    stopping = EarlyStopping("ndcg@10", mode="max", min_delta=1, patience=2)
+    trained = fit(dataset, recipe, callbacks=[stopping], loggers=[CSVLogger(tmp_path)])
+    rows = table(next(tmp_path.rglob("metrics.csv")).read_text())
+    assert [row["epoch"] for row in trained.curves] == [1, 2, 3]
+    logged = [float(row["ndcg@10"]) for row in rows]
+    assert logged == pytest.approx([row["ndcg@10"] for row in trained.curves])

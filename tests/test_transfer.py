@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import config_of, from_files, trained_version, write_rows
+from helpers import config_of, from_files, trained_release, write_rows
 
 from recsys import Retriever
-from recsys.data.converters import amazon_cdr, citeulike
+from recsys.common.digests import file_digest
+from recsys.common.errors import DataError
 from recsys.data.dataset import Part
-from recsys.digests import file_digest
-from recsys.errors import DataError
+from recsys.data.presets.converters import amazon_cdr, citeulike
 from recsys.evaluation.evaluate import measure_model
 from recsys.experiments import fingerprints
 from recsys.training.fit import fit
@@ -32,7 +32,7 @@ def shop(path, users, start, late=()):
 def source_release(folder, start=10**9, late=()):
     shop(folder / "old.csv", range(320), start, late)
     dataset = from_files(folder, "old.csv", **TIMED).dataset
-    release = trained_version(dataset, LONGER)[0].release
+    release = trained_release(dataset, LONGER)[0]
     release.notes = {"trained_to": dataset.trained_to}
     release.save(folder / "source")
 
@@ -59,13 +59,13 @@ def test_users_who_are_new_here_get_what_suits_them(folder, mapper):
 
 def test_a_user_of_the_source_alone_is_served_and_can_be_forgotten(folder):
     dataset = from_files(folder, "new.csv", transfer="source", **TIMED).dataset
-    retriever = Retriever(trained_version(dataset, LONGER)[0].release)
+    retriever = Retriever(trained_release(dataset, LONGER)[0])
     answer = retriever.recommend("u313")
     assert answer.source == "model" and sum(item.startswith("new3") for item in answer.items) >= 8
     assert retriever.recommend("u313", profile={}).items == answer.items
     assert retriever.recommend("stranger").source == "popular"
     [row] = dataset.users.find(["u313"])
-    assert not retriever.without(users=["u313"]).known.users.features.vectors[row].any()
+    assert not retriever.without(users=["u313"]).data.users.features.vectors[row].any()
 
 
 def test_the_source_respects_the_cutoff(folder, tmp_path):

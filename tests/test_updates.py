@@ -3,9 +3,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from helpers import config_of, from_files, new_day, random_log, trained_version, write_rows
+from helpers import config_of, from_files, new_day, random_log, trained_release, write_rows
 
-from recsys.retrieval.patches import ROWS, apply_patch, save_patch
+from recsys.releases.patches import ROWS, apply_patch, save_patch
 from recsys.retrieval.retriever import Retriever
 from recsys.updates.arrivals import read_new
 from recsys.updates.batches import StreamBatches
@@ -18,22 +18,22 @@ ITEM_IDS = "items.fields.ids.weight"
 
 @pytest.fixture(scope="module")
 def start(demo):
-    return trained_version(demo, {"model.user_id": True})
+    return trained_release(demo, {"model.user_id": True})
 
 
-def tables(version, path, config=CONFIG, **others):
-    return read_new(config.data, version.release.knowledge, str(path), **others)
+def tables(release, path, config=CONFIG, **others):
+    return read_new(config.data, release.data, str(path), **others)
 
 
-def weights(version):
-    return version.release.model.state_dict()
+def weights(release):
+    return release.model.state_dict()
 
 
 def test_an_incremental_update_moves_only_the_rows_in_its_file(start, tmp_path):
     (old, recipe), path = start, tmp_path / "day.csv"
     rows = new_day(path, extra=[("newcomer", "novelty"), ("u0007", "novelty")])
-    new = update_incremental(old, tables(old, path), recipe, CONFIG.update).version
-    known, was = new.release.knowledge, old.release.knowledge
+    new = update_incremental(old, tables(old, path), recipe, CONFIG.update).release
+    known, was = new.data, old.data
     assert known.items.ids == [*was.items.ids, "novelty"]
     trained = np.flatnonzero(was.items.id_rows)
     assert (known.items.id_rows[trained] == was.items.id_rows[trained]).all()
@@ -47,18 +47,18 @@ def test_an_incremental_update_moves_only_the_rows_in_its_file(start, tmp_path):
         differs = (weights(new)[name][: len(before)] != before).reshape(len(before), -1).any(1)
         moved = set(torch.nonzero(differs).flatten().tolist())
         assert moved <= allowed.get(name, set()) and bool(moved) == (name in allowed), name
-    changed = (new.release.item_vectors[:-1] != old.release.item_vectors).any(axis=1)
+    changed = (new.item_vectors[:-1] != old.item_vectors).any(axis=1)
     assert set(np.flatnonzero(changed)) == set(items) - {1200}
-    rebuilt = type(new.release).build(new.release.model, known).item_vectors
-    assert new.release.item_vectors == pytest.approx(rebuilt, abs=1e-5)
-    assert new.state[f"{ITEM_IDS}/step"] > old.state[f"{ITEM_IDS}/step"]
-    assert Retriever(new.release).recommend("newcomer").source == "model"
+    rebuilt = type(new).build(new.model, known).item_vectors
+    assert new.item_vectors == pytest.approx(rebuilt, abs=1e-5)
+    assert new.optimizer[f"{ITEM_IDS}/step"] > old.optimizer[f"{ITEM_IDS}/step"]
+    assert Retriever(new).recommend("newcomer").source == "model"
 
-    save_patch(old.release, new.release, tmp_path)
-    loaded = apply_patch(old.release, tmp_path)
-    assert (tmp_path / ROWS).stat().st_size < old.release.item_vectors.nbytes / 2
+    save_patch(old, new, tmp_path)
+    loaded = apply_patch(old, tmp_path)
+    assert (tmp_path / ROWS).stat().st_size < old.item_vectors.nbytes / 2
     for user in ("newcomer", "u0007", "u0010"):
-        assert Retriever(loaded).recommend(user) == Retriever(new.release).recommend(user)
+        assert Retriever(loaded).recommend(user) == Retriever(new).recommend(user)
 
 
 def test_a_stream_is_taken_in_time_order(start, tmp_path, monkeypatch):
@@ -79,17 +79,17 @@ def test_a_stream_is_taken_in_time_order(start, tmp_path, monkeypatch):
 def test_a_full_update_starts_from_the_last_full_model(start, tmp_path):
     (old, recipe), path = start, tmp_path / "day.csv"
     new_day(path, extra=[("newcomer", "novelty")])
-    between = update_incremental(old, tables(old, path), recipe, CONFIG.update).version
+    between = update_incremental(old, tables(old, path), recipe, CONFIG.update).release
     direct, after = (
-        update_full(old, version.release.knowledge, tables(version, path), recipe, CONFIG.update)
-        for version in (old, between)
+        update_full(old, release.data, tables(release, path), recipe, CONFIG.update)
+        for release in (old, between)
     )
     assert (direct.report["new_events"], after.report["new_events"]) == (181, 0)
     assert 150 < after.report["trained_on"] == direct.report["trained_on"] <= 181
-    for name, tensor in weights(direct.version).items():
-        assert tensor.equal(weights(after.version)[name]), name
+    for name, tensor in weights(direct.release).items():
+        assert tensor.equal(weights(after.release)[name]), name
         assert 0 < (tensor[: len(weights(old)[name])] - weights(old)[name]).abs().max() < 0.05, name
-    histories = [updated.version.release.knowledge.histories for updated in (direct, after)]
+    histories = [updated.release.data.histories for updated in (direct, after)]
     assert np.array_equal(*(h.items for h in histories))
 
 
@@ -102,27 +102,21 @@ def test_a_full_update_grows_a_vocabulary_and_keeps_its_rows(start, tmp_path):
     ]
     items = str(write_rows(tmp_path / "items.csv", [header, *rows]))
     still = config_of({"update.full_learning_rate": 1e-9}).update
-    new = update_full(
-        old, old.release.knowledge, tables(old, path, items=items), recipe, still
-    ).version
-    assert new.release.knowledge.items.features.fields[1].vocabulary[-1] == "drones"
-    assert new.release.item_vectors[:1200, :-1] == pytest.approx(
-        old.release.item_vectors[:, :-1], abs=1e-4
-    )
-    assert Retriever(new.release).recommend("u0010", where={"category": "drones"}).items != []
+    new = update_full(old, old.data, tables(old, path, items=items), recipe, still).release
+    assert new.data.items.features.fields[1].vocabulary[-1] == "drones"
+    assert new.item_vectors[:1200, :-1] == pytest.approx(old.item_vectors[:, :-1], abs=1e-4)
+    assert Retriever(new).recommend("u0010", where={"category": "drones"}).items != []
 
 
 def test_the_gate_refuses_an_update_that_wrecks_the_model(start, tmp_path):
     (old, recipe), path = start, tmp_path / "day.csv"
     new_day(path, users=600)
-    passed = update_full(
-        old, old.release.knowledge, tables(old, path), recipe, CONFIG.update
-    ).report
+    passed = update_full(old, old.data, tables(old, path), recipe, CONFIG.update).report
     assert set(passed["gate"]) == {"held-out new events", "earlier events"}
     assert passed["trained_on"] < 0.95 * passed["new_events"]
     reckless = config_of({"update.full_learning_rate": 1.0}).update
     with pytest.raises(UpdateRefused, match="fails the gate"):
-        update_full(old, old.release.knowledge, tables(old, path), recipe, reckless)
+        update_full(old, old.data, tables(old, path), recipe, reckless)
 
 
 @pytest.mark.parametrize("repeats", [False, True])
@@ -134,12 +128,12 @@ def test_updates_suit_every_kind_of_log(tmp_path, order, repeats):
         tmp_path / "day.csv", [log[0], *([u, f"x{u}", log[-1][2] + 1] for u in ("u1", "u2", "v"))]
     )
     config = config_of({"data": {"name": "files", "interactions": "log.csv", **data}})
-    old, recipe = trained_version(from_files(tmp_path, **data).dataset)
+    old, recipe = trained_release(from_files(tmp_path, **data).dataset)
     read = tables(old, path, config)
     for updated in (
         update_incremental(old, read, recipe, config.update),
-        update_full(old, old.release.knowledge, read, recipe, config.update),
+        update_full(old, old.data, read, recipe, config.update),
     ):
-        known = updated.version.release.knowledge
+        known = updated.release.data
         assert updated.report["trained_on"] == 3
         assert known.items.ids[known.histories.take(known.users.find(["u1"])).items[-1]] == "xu1"

@@ -13,11 +13,11 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 
 from recsys.models.inference import user_inputs
-from recsys.retrieval.release import Release
+from recsys.releases.files import load_release
 
 folder = Path(os.environ["RELEASE"])
-release = Release.load(folder)
-known, vectors = release.knowledge, torch.from_numpy(release.item_vectors)
+release = load_release(folder)
+known, vectors = release.data, torch.from_numpy(release.item_vectors)
 index = faiss.read_index(str(folder / "index.faiss"))
 index.hnsw.efSearch = int(os.environ["EF_SEARCH"])
 rows = {user: row for row, user in enumerate(known.users.ids)}

@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
-from recsys.retrieval.manifest import verify
-from recsys.retrieval.store import find_release
+from recsys.releases.manifest import verify
+from recsys.releases.store import find_release
 
 
 def serve(host: str, port: int, workers: int, release: Path) -> None:

@@ -1,27 +1,32 @@
-"""`recsys update`."""
+"""`recsys update` and `recsys add-items`."""
 
-import logging
+from typing import Any
 
+from recsys.common import paths
 from recsys.config import Config
-from recsys.errors import DataError
-from recsys.updates.gate import UpdateRefused
-from recsys.updates.publish import arriving, publish_full, publish_incremental
-
-logger = logging.getLogger(__name__)
+from recsys.releases.store import Store
+from recsys.updates.publish import Updater
 
 
 def full(events: str, items: str | None, users: str | None) -> None:
-    publish_full(Config.load().check(), events, items, users)
+    _updater().full(events, items, users)
 
 
 def incremental(events: str, watch: float | None) -> int:
-    """A bad file is reported and passed over, so that it does not hold up those after it."""
-    config, failures = Config.load().check(), 0
-    for file in arriving(events, watch):
-        try:
-            if not publish_incremental(config, file):
-                logger.info("%s was applied before.", file)
-        except (DataError, UpdateRefused) as error:
-            logger.error("error: %s was not applied. %s", file, error)
-            failures += 1
-    return int(failures > 0)
+    return int(_updater().incremental(events, watch) > 0)
+
+
+def add_items(items: str) -> None:
+    release, count = _updater().add_items(items)
+    print(f"Published release {release.name}. Items added or changed: {count:,}.")
+
+
+def _updater() -> Updater:
+    config = Config.load().check()
+
+    def log(name: str, notes: dict[str, Any]) -> None:
+        group, name = f"updates-{notes['export'][:8]}", f"{notes['kind']}-{name}"
+        with config.track("update", group, notes["data"], name) as tracker:
+            tracker.log({"update": notes["update"]})
+
+    return Updater(Store(paths.STORE), config.data, config.update, config.index, log)

@@ -1,1 +1,1 @@
-"""Tables, ids, features, splits, public presets and the demo generator."""
+"""The prepared dataset: histories, features and splits."""

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -11,20 +11,17 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel
 
-from recsys.data.exposures import Exposures, Funnel
+from recsys.common.digests import files_digest
+from recsys.common.storage import check_format, load_tree, read_json, save_tree, write_json
 from recsys.data.features import Features
-from recsys.data.ragged import offsets_of, owners_of, ranges
-from recsys.digests import files_digest
-from recsys.storage import check_format, load_tree, read_json, save_tree, write_json
+from recsys.data.histories import Histories
+from recsys.data.impressions import Funnel, Impressions
+from recsys.data.ragged import ranges
 
 FORMAT = 2
 UNKNOWN = 0
 """The id-embedding row shared by all who have no training event."""
 NEVER = np.iinfo(np.int64).max
-SECOND = 10**9
-"""Times are int64 nanoseconds."""
-UNTIMED = np.iinfo(np.int64).min
-"""The time of an event that came without one."""
 MAX_FREQUENT = 2**16
 Facets = dict[str, dict[str, list[int]]]
 """For each category or tags feature, the items that have each value. Filters read it."""
@@ -58,7 +55,10 @@ class Entities:
         return np.array([self._positions.get(id_, -1) for id_ in ids], dtype=np.int64)
 
     def enrolled(self, chosen: np.ndarray) -> "Entities":
-        """A copy in which all that the [n] mask picks have an id row. No row changes hands."""
+        """Return a copy that gives each entity in the [n] mask an embedding row.
+
+        Existing rows are unchanged.
+        """
         new = np.flatnonzero(chosen & (self.id_rows == UNKNOWN))
         rows = self.id_rows.max(initial=UNKNOWN) + 1 + np.arange(len(new))
         if self.buckets and rows.max(initial=0) > self.buckets:
@@ -70,72 +70,6 @@ class Entities:
     @cached_property
     def _positions(self) -> dict[str | None, int]:
         return {id_: position for position, id_ in enumerate(self.ids)}
-
-
-@dataclass
-class Histories:
-    """Runs of events, oldest first."""
-
-    offsets: np.ndarray
-    """[n + 1]"""
-    items: np.ndarray
-    times: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return self.offsets[1:] - self.offsets[:-1]
-
-    @property
-    def owners(self) -> np.ndarray:
-        return owners_of(self.lengths)
-
-    @property
-    def pairs(self) -> np.ndarray:
-        """[events] the owner and the item as one number."""
-        return self.owners << 32 | self.items
-
-    def seconds_between(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """From flat events to flat events, or NaN where either has no time."""
-        start, stop = self.times[earlier], self.times[later]
-        return np.where(np.minimum(start, stop) == UNTIMED, np.nan, (stop - start).clip(0) / SECOND)
-
-    def cut(self, starts: np.ndarray, stops: np.ndarray) -> "Histories":
-        """One history for each range of flat events."""
-        events = ranges(starts, stops)
-        return Histories(offsets_of(stops - starts), self.items[events], self.times[events])
-
-    def take(self, rows: np.ndarray) -> "Histories":
-        return self.cut(self.offsets[rows], self.offsets[rows + 1])
-
-    def last(self, count: int) -> "Histories":
-        stops = self.offsets[1:]
-        return self.cut(np.maximum(self.offsets[:-1], stops - count), stops)
-
-    def where(self, keep: np.ndarray) -> "Histories":
-        return Histories(offsets_of(keep)[self.offsets], self.items[keep], self.times[keep])
-
-    def extended(self, count: int) -> "Histories":
-        """With empty histories at the end, up to `count`."""
-        return replace(self, offsets=np.pad(self.offsets, (0, count - len(self)), mode="edge"))
-
-    def replacing(self, rows: np.ndarray, others: "Histories") -> "Histories":
-        """With `others` in place of the histories at the sorted `rows`."""
-        is_kept, lengths = np.ones(len(self), dtype=bool), np.zeros(len(self), dtype=np.int64)
-        is_kept[rows], lengths[rows] = False, others.lengths
-        kept = self.where(np.repeat(is_kept, self.lengths))
-        return kept.followed_by(replace(others, offsets=offsets_of(lengths)))
-
-    def followed_by(self, later: "Histories") -> "Histories":
-        """Each history with the matching one of `later` at its end."""
-        places = np.repeat(self.offsets[1:], later.lengths)
-        return Histories(
-            self.offsets + later.offsets,
-            np.insert(self.items, places, later.items),
-            np.insert(self.times, places, later.times),
-        )
 
 
 class Traits(BaseModel):
@@ -159,6 +93,12 @@ class Traits(BaseModel):
 
 @dataclass
 class Dataset:
+    """A log that is ready for training: its users, items and events, and their split.
+
+    Users and items are referred to by their positions in `users` and `items`. `prepare` makes a
+    dataset, and `load` maps a saved one into memory.
+    """
+
     traits: Traits
     users: Entities
     items: Entities
@@ -179,20 +119,21 @@ class Dataset:
     """The distinct request contexts. Row 0 has every value missing."""
     released: np.ndarray | None = None
     """[items] the `Part` in which each item enters the catalogue, if some are held out."""
-    exposures: Exposures | None = None
+    impressions: Impressions | None = field(default=None, metadata={"stored_as": "exposures"})
     funnel: Funnel | None = None
 
     def before(self, part: Part) -> Histories:
-        """Each user's events from the parts before `part`."""
+        """Return each user's events from the parts before `part`."""
         if part is Part.END:
             return self.events
         return self.events.cut(self.bounds[:, Part.TRAIN], self.history_stops(part))
 
     def history_stops(self, part: Part) -> np.ndarray:
-        """[users] the flat event at which what a query in `part` sees ends."""
+        """Return [users] the event at which the history of a query in `part` ends."""
         return self.bounds[:, part if self.traits.test_sees_validation else Part.VALIDATION]
 
     def events_in(self, part: Part) -> np.ndarray:
+        """Return the indices into `events` of one part's events."""
         return ranges(self.bounds[:, part], self.bounds[:, part + 1])
 
     def available(self, part: Part) -> np.ndarray:
@@ -211,9 +152,11 @@ class Dataset:
         bounds[:, Part.VALIDATION :] = bounds[:, Part.END, None]
         logged = np.bincount(self.events.items, minlength=len(self.items)) > 0
         users, items = self.users.enrolled(self.events.lengths > 0), self.items.enrolled(logged)
-        shown = self.exposures and replace(self.exposures, parts=0 * self.exposures.parts)
+        impressions = self.impressions and replace(
+            self.impressions, parts=0 * self.impressions.parts
+        )
         return replace(
-            self, bounds=bounds, users=users, items=items, released=None, exposures=shown
+            self, bounds=bounds, users=users, items=items, released=None, impressions=impressions
         )
 
     @cached_property
@@ -228,24 +171,27 @@ class Dataset:
         return int(self.events.times[self.events_in(Part.TRAIN)].max())
 
     def frequent_items(self) -> np.ndarray:
-        """[items] the trained ones: at most `MAX_FREQUENT`, so that a search stays linear."""
+        """Return an [items] mask of the `MAX_FREQUENT` items with most training events."""
         chosen = self.train_counts > 0
         chosen[np.argsort(-self.train_counts, kind="stable")[MAX_FREQUENT:]] = False
         return chosen
 
     def save(self, folder: Path) -> None:
+        """Write the arrays, and a manifest with their digest."""
         save_tree(self, folder, "data")
         digest = files_digest(sorted(folder.glob("data.*")))
         write_json(folder / "manifest.json", {"format": FORMAT, "digest": digest})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Open a saved dataset."""
         check_format(read_json(folder / "manifest.json").get("format"), FORMAT, folder)
         dataset: Self = load_tree(cls, folder, "data")
         return dataset
 
 
 def extend_facets(facets: Facets, columns: Mapping[str, list[Any]], items: Sequence[int]) -> None:
+    """Record in `facets` the labels that `columns` gives these items."""
     for name, members in facets.items():
         for item, value in zip(items, columns[name], strict=True):
             for label in [value] if isinstance(value, str) else value or []:

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from recsys.data.exposures import Exposures
 from recsys.data.features import Features
+from recsys.data.impressions import Impressions
 
 RIDGE = 3.0
 
@@ -60,7 +60,7 @@ class Predictor:
 
 
 def lagged_figures(
-    features: Features, rows: Exposures, starts: np.ndarray, confidence: float, predicts: bool
+    features: Features, rows: Impressions, starts: np.ndarray, confidence: float, predicts: bool
 ) -> np.ndarray:
     """[items, periods, F] as of each period's start: both the totals and the regression."""
     content, periods = features.matrix(), np.searchsorted(starts, rows.times, side="right")

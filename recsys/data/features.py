@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from recsys.common.errors import DataError
 from recsys.data.ragged import offsets_of, owners_of, ranges
 from recsys.data.transforms import Field
-from recsys.errors import DataError
 
 
 @dataclass
@@ -105,7 +105,7 @@ class Features:
         )
 
     def grown(self, columns: Mapping[str, Sequence[Any]], min_count: int = 2) -> "Features":
-        """The same rows, with the columns' new values at the end of each vocabulary."""
+        """Return the same rows, with the columns' new values appended to each vocabulary."""
         fields = [field.grown(columns.get(field.name, []), min_count) for field in self.fields]
         tokens = moved_tokens(self.fields, fields)[self.tokens].astype(np.int32)
         return replace(self, fields=fields, tokens=tokens)
@@ -117,7 +117,7 @@ class Features:
         return self.followed_by(others).take(sources)
 
     def thinned(self, fields: np.ndarray, tokens: np.ndarray) -> "Features":
-        """Only what the [n, F] and [tokens] masks pick. A field that is left out is missing.
+        """Keep what the [n, F] and [tokens] masks pick. A dropped field becomes missing.
 
         A bag keeps its norm, so a field that stays must keep a token.
         """

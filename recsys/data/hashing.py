@@ -15,7 +15,7 @@ def mix(values: np.ndarray, salt: int = 0) -> np.ndarray:
 
 @dataclass
 class Dice:
-    """A key's draw is the same whichever keys are beside it, and so on whichever device has it."""
+    """Random numbers that depend on a key and a seed alone, so that devices agree on them."""
 
     seed: int
 

@@ -1,35 +1,121 @@
-"""Reading a table of users' histories, for recommendations in batch."""
+"""Users' events as flat arrays, with one named column for each thing known about an event."""
 
-from collections import defaultdict
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from recsys.data.declaration import DataConfig, Table
-from recsys.data.sql import scratch_database
-from recsys.data.tables import column_names, load_tables
-from recsys.data.values import Values
-from recsys.errors import DataError
+import numpy as np
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from recsys.common.storage import Columns
+from recsys.data.ragged import offsets_of, owners_of, ranges, run_starts
+
+SECOND = 10**9
+"""Times are int64 nanoseconds."""
+UNTIMED = np.iinfo(np.int64).min
+"""The time of an event that came without one."""
 
 
-def read_histories(path: str, root: Path) -> dict[str, list[Any]]:
-    """From `user_id,item_id` in time order. An optional `timestamp` column gives the times."""
-    table = Table(path=path)
-    histories = defaultdict(list)
-    with scratch_database() as db:
-        columns = ["user_id", "item_id"]
-        timed = "timestamp" in column_names(db, table, root, columns)
-        text = load_tables(db, "given", [table], root, columns + ["timestamp"] * timed)
-        values = Values(text, DataConfig(interactions=table))
-        for column in columns:
-            values.refuse(column, f"{text.cell(column)} IS NULL", "is empty.")
-        time = values.time("timestamp") if timed else "NULL"
-        query = f"SELECT {values.id('user_id')}, {values.id('item_id')}, {time} FROM given"
-        for user, item, at in db.run(query):
-            moment = None if at is None else EPOCH + timedelta(microseconds=at // 1000)
-            histories[user].append({"item_id": item, "time": moment} if moment else item)
-    if not histories:
-        raise DataError(f"{path} has no rows.")
-    return histories
+@dataclass
+class Histories:
+    """The events of n users or queries, oldest first, laid end to end.
+
+    Every method carries all the named columns, so a new one needs no change here.
+
+    >>> times = {"times": np.array([10, 20, 30])}
+    >>> Histories(np.array([0, 2, 3]), np.array([7, 8, 9]), times).last(1).times
+    array([20, 30])
+    """
+
+    offsets: np.ndarray
+    """[n + 1] where each history begins."""
+    items: np.ndarray
+    """[events] positions in the catalogue."""
+    columns: Columns = field(default_factory=dict)
+    """[events] each, such as `times`."""
+
+    @classmethod
+    def empty(cls, count: int) -> "Histories":
+        return cls(np.zeros(count + 1, dtype=int), np.zeros(0, dtype=int))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def times(self) -> np.ndarray:
+        """[events] nanoseconds, or `UNTIMED`."""
+        return self.columns["times"]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """[events] the history that each event is in."""
+        return owners_of(self.lengths)
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """[events] the owner and the item as one number."""
+        return self.owners << 32 | self.items
+
+    def seconds_between(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """Return the time between pairs of events, or NaN where either has no time."""
+        start, stop = self.times[earlier], self.times[later]
+        return np.where(np.minimum(start, stop) == UNTIMED, np.nan, (stop - start).clip(0) / SECOND)
+
+    def with_columns(self, **columns: np.ndarray) -> "Histories":
+        return replace(self, columns=self.columns | columns)
+
+    def select(self, events: np.ndarray, offsets: np.ndarray) -> "Histories":
+        """Return the events that indices or a mask pick, divided into histories at `offsets`."""
+        columns = {name: column[events] for name, column in self.columns.items()}
+        return Histories(offsets, self.items[events], columns)
+
+    def cut(self, starts: np.ndarray, stops: np.ndarray) -> "Histories":
+        """Return one history for each range of events."""
+        return self.select(ranges(starts, stops), offsets_of(stops - starts))
+
+    def take(self, rows: np.ndarray) -> "Histories":
+        return self.cut(self.offsets[rows], self.offsets[rows + 1])
+
+    def last(self, count: int) -> "Histories":
+        """Keep the latest `count` events of each history."""
+        stops = self.offsets[1:]
+        return self.cut(np.maximum(self.offsets[:-1], stops - count), stops)
+
+    def where(self, keep: np.ndarray) -> "Histories":
+        """Keep the events that the [events] mask picks."""
+        return self.select(keep, offsets_of(keep)[self.offsets])
+
+    def extended(self, count: int) -> "Histories":
+        """Append empty histories until there are `count`."""
+        return replace(self, offsets=np.pad(self.offsets, (0, count - len(self)), mode="edge"))
+
+    def replacing(self, rows: np.ndarray, others: "Histories") -> "Histories":
+        """Put `others` in place of the histories at the sorted `rows`."""
+        is_kept, lengths = np.ones(len(self), dtype=bool), np.zeros(len(self), dtype=np.int64)
+        is_kept[rows], lengths[rows] = False, others.lengths
+        kept = self.where(np.repeat(is_kept, self.lengths))
+        return kept.followed_by(replace(others, offsets=offsets_of(lengths)))
+
+    def followed_by(self, later: "Histories") -> "Histories":
+        """Append the matching one of `later` to each history, keeping the columns of both."""
+        places = np.repeat(self.offsets[1:], later.lengths)
+        columns = {
+            name: np.insert(column, places, later.columns[name])
+            for name, column in self.columns.items()
+            if name in later.columns
+        }
+        items = np.insert(self.items, places, later.items)
+        return Histories(self.offsets + later.offsets, items, columns)
+
+
+def first_occurrences(events: Histories) -> np.ndarray:
+    """[events] True unless the user has had the item before."""
+    first = np.empty(len(events.items), dtype=bool)
+    # A block of users at a time keeps the sort's memory small.
+    for users in np.array_split(np.arange(len(events)), 1 + len(first) // 2**21):
+        block = events.take(users)
+        keys = block.pairs
+        order = np.argsort(keys, kind="stable")
+        first[events.offsets[users[:1]] + order] = run_starts(keys[order])
+    return first

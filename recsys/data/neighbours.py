@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from recsys.data.dataset import Histories
+from recsys.data.histories import Histories
 
 MAX_HISTORY = 1000
 """A user's pairs grow as the square of the history, so only its latest events count."""

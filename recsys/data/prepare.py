@@ -4,45 +4,45 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from recsys.data.attributes import Attributes, align, fit_features
+from recsys.common.errors import DataError, suggest
 from recsys.data.dataset import (
     NEVER,
     UNKNOWN,
     Dataset,
     Entities,
     Facets,
-    Histories,
     Part,
     Traits,
     extend_facets,
 )
-from recsys.data.declaration import DataConfig, Feature
-from recsys.data.presets import locate
-from recsys.data.ragged import offsets_of, run_starts
-from recsys.data.reader import Tables, read_tables
-from recsys.data.shown import exposures_of
-from recsys.data.splits import Log, Split
+from recsys.data.histories import first_occurrences
+from recsys.data.impressions import Impressions
+from recsys.data.presets.locate import locate
+from recsys.data.ragged import offsets_of
+from recsys.data.reading.attributes import Attributes, align, fit_features
+from recsys.data.reading.declaration import DataConfig, Feature
+from recsys.data.reading.reader import Tables, read_tables
+from recsys.data.splits import Log, Split, held_out_from
 from recsys.data.text import TEXT_CACHE, TextEncoder, encode_cached
-from recsys.errors import DataError, suggest
-
-if TYPE_CHECKING:
-    from recsys.retrieval.transfer import Source
 
 
 @dataclass
 class Prepared:
+    """A dataset, and the report that is saved as `reports/data.json`."""
+
     dataset: Dataset
     report: dict[str, Any]
 
 
 def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
+    """Read the declared tables, split the events, and fit the features on the training part."""
     encoder = partial(encode_cached, project / TEXT_CACHE)
-    source = _transfer_source(config, project)
-    tables = read_tables(config, locate(config, project), source.ids if source else ())
+    transfer = config.open_transfer(project)
+    tables = read_tables(config, locate(config, project), transfer.ids if transfer else ())
     if not tables.accounts.rows_kept:
         raise DataError(
             f"None of the log's {tables.accounts.rows_read} rows is left. "
@@ -51,7 +51,7 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
     rows, user_count = tables.rows, len(tables.user_ids)
     offsets = offsets_of(np.bincount(rows["user"], minlength=user_count))
     has_order = bool(config.time_column or config.file_order_is_time)
-    events = Histories(offsets, rows["item"], rows["time"])
+    events = tables.histories(rows, offsets)
     assignment = split.assign(Log(events, has_order, rows["part"], len(tables.item_ids)))
     parts = assignment.parts
     if not (is_kept := parts != Part.END).all():
@@ -62,7 +62,7 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
     if not in_sequence:
         order = np.lexsort((parts, rows["user"]))
         rows, parts = {name: column[order] for name, column in rows.items()}, parts[order]
-    events = Histories(offsets, rows["item"], rows["time"])
+    events = tables.histories(rows, offsets)
     sizes = [np.bincount(rows["user"][parts == part], minlength=user_count) for part in Part]
     bounds = offsets[:-1, None] + np.cumsum([sizes[Part.END], *sizes[: Part.END]], axis=0).T
     is_target = np.ones(len(parts), dtype=bool) if config.repeats else first_occurrences(events)
@@ -106,11 +106,11 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
         released=assignment.released,
         funnel=tables.funnel[0] if tables.funnel else None,
     )
-    dataset.exposures = exposures_of(dataset, rows, parts, tables.shown)
+    dataset.impressions = impressions_of(dataset, rows, parts, tables.impressions)
     joins = {"item_table": item_rows.report(), "user_table": user_rows.report()}
     joins["funnel"] = tables.funnel[1] if tables.funnel else {}
-    if source:
-        dataset.users.features, joins["transfer"] = source.joined_to(dataset)
+    if transfer:
+        dataset.users.features, joins["transfer"] = transfer.joined_to(dataset)
     report = {
         "rows_read": tables.accounts.rows_read,
         "rows_kept": tables.accounts.rows_kept,
@@ -123,15 +123,6 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
         "simulated": dataset.traits.simulated,
     }
     return Prepared(dataset, report | {name: join for name, join in joins.items() if join})
-
-
-def _transfer_source(config: DataConfig, project: Path) -> "Source | None":
-    if not config.transfer:
-        return None
-    # Only transfer makes preparing run a model, and so load torch.
-    from recsys.retrieval.transfer import Source
-
-    return Source(project / Path(config.transfer).expanduser())
 
 
 def _in_scenario(config: DataConfig, tables: Tables) -> np.ndarray:
@@ -185,18 +176,6 @@ def _join(ids: list[str], table: Attributes, trained: np.ndarray, side: str) -> 
     return _Joined(ids, table, trained, rows)
 
 
-def first_occurrences(events: Histories) -> np.ndarray:
-    """[events] True unless the user has had the item before."""
-    first = np.empty(len(events.items), dtype=bool)
-    # A block of users at a time keeps the sort's memory small.
-    for users in np.array_split(np.arange(len(events)), 1 + len(first) // 2**21):
-        block = events.take(users)
-        keys = block.pairs
-        order = np.argsort(keys, kind="stable")
-        first[events.offsets[users[:1]] + order] = run_starts(keys[order])
-    return first
-
-
 def _refuse_empty_parts(parts: np.ndarray, weights: np.ndarray) -> None:
     events, targets = (np.bincount(of, minlength=Part.END) for of in (parts, parts[weights > 0]))
     for part in list(Part)[: Part.END]:
@@ -210,3 +189,34 @@ def _refuse_empty_parts(parts: np.ndarray, weights: np.ndarray) -> None:
                 f"The {part.name.lower()} split is empty: {cause}. "
                 f"Events in train, validation and test: {events.tolist()}."
             )
+
+
+Rows = dict[str, np.ndarray]
+
+
+def impressions_of(
+    dataset: Dataset, rows: Rows, parts: np.ndarray, impressions: Rows
+) -> Impressions | None:
+    """`rows` and `parts` are the positives'. None if they are all that there is to know."""
+    if not (len(impressions["user"]) or rows["figures"].size):
+        return None
+    users, items, times, contexts, figures = (
+        np.concatenate([rows[name], impressions[name]])
+        for name in ("user", "item", "time", "context", "figures")
+    )
+    clicked = np.arange(len(users)) < len(parts)
+    parts = np.concatenate([parts, _parts_of(dataset, impressions)])
+    every = Impressions(users, items, times, contexts, parts, clicked, figures)
+    return every.where(parts != Part.END)
+
+
+def _parts_of(dataset: Dataset, impressions: Rows) -> np.ndarray:
+    parts = impressions["part"].copy()
+    for part in (Part.VALIDATION, Part.TEST):
+        is_late = impressions["time"] >= held_out_from(dataset, part)[impressions["user"]]
+        parts[is_late & (parts < part)] = part
+    if dataset.released is not None:
+        first_part = dataset.released[impressions["item"]]
+        is_early = parts < first_part
+        parts[is_early] = Part.END if dataset.traits.cutoffs else first_part[is_early]
+    return parts

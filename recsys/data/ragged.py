@@ -61,4 +61,5 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
 
 
 def round_up(size: int, multiple: int) -> int:
+    """Return the least multiple that is at least `size`."""
     return -(-size // multiple) * multiple

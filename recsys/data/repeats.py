@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.data.dataset import Histories
+from recsys.data.histories import Histories
 from recsys.data.ragged import run_starts
 
 REPEAT_INPUTS = 4

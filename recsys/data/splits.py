@@ -7,9 +7,10 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from recsys.data.dataset import Histories, Part
-from recsys.errors import ConfigError
-from recsys.settings import Settings
+from recsys.common.errors import ConfigError
+from recsys.common.settings import Settings
+from recsys.data.dataset import NEVER, Dataset, Part
+from recsys.data.histories import Histories
 
 HeldOut = Annotated[float, Field(gt=0, lt=1)]
 
@@ -27,6 +28,8 @@ class Log:
 
 @dataclass
 class Assignment:
+    """What a split decides."""
+
     parts: np.ndarray
     """[events] each event's `Part`, or `END` for one that is dropped."""
     cutoffs: tuple[int, int] | None = None
@@ -35,6 +38,8 @@ class Assignment:
 
 
 class Split(Settings):
+    """The `split` section. A subclass gives each event its part in `assign`."""
+
     strict: ClassVar[bool] = True
     """Whether events that share a time are hidden from each other."""
 
@@ -43,6 +48,8 @@ class Split(Settings):
 
 
 class ByShares(Split):
+    """A split that holds out two shares of something."""
+
     validation: HeldOut = 0.1
     """The share held out for validation."""
     test: HeldOut = 0.1
@@ -90,6 +97,8 @@ class LeaveOneOut(Split):
 
 
 class AtRandom(ByShares):
+    """A split that draws what it holds out."""
+
     seed: int = Field(default=0, ge=0)
     """Apart from the top-level seed, so that training seeds share one split."""
 
@@ -177,3 +186,15 @@ def _require_order(log: Log, name: str) -> None:
             f"split.name is '{name}', but the log has no order. Set data.time_column, or "
             "data.file_order_is_time if its rows are in time order, or use the 'random' split."
         )
+
+
+def held_out_from(dataset: Dataset, part: Part) -> np.ndarray:
+    """[users] the time from which what a user does belongs to `part` or a later one."""
+    if dataset.traits.cutoffs:
+        return np.full(len(dataset.users), dataset.traits.cutoffs[part - 1])
+    bounds, moments = dataset.bounds, np.full(len(dataset.users), NEVER)
+    is_held = bounds[:, part] < bounds[:, Part.END]
+    if dataset.traits.ordered:
+        moments[is_held] = dataset.events.times[bounds[is_held, part]]
+    moments[is_held & (bounds[:, Part.TRAIN] == bounds[:, part])] = -NEVER
+    return moments

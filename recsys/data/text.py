@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys.digests import json_digest
-from recsys.errors import ConfigError
-from recsys.storage import replacing
+from recsys.common.digests import json_digest
+from recsys.common.errors import ConfigError
+from recsys.common.storage import replacing
 
 logger = logging.getLogger(__name__)
 TEXT_CACHE = Path("artifacts/text")
@@ -20,6 +20,7 @@ TextEncoder = Callable[[str, list[str | None]], list[Any]]
 
 
 def encode_texts(model: str, texts: list[str | None]) -> list[Any]:
+    """Return the model's vector for each text, and None for an empty one."""
     distinct = sorted({text for text in texts if text})
     vectors = dict(zip(distinct, _load(model).encode(distinct), strict=True)) if distinct else {}
     return [vectors.get(text or "") for text in texts]

@@ -25,6 +25,7 @@ _WORDS = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
 
 
 def folded(text: str) -> str:
+    """Return text in the form in which labels are compared: NFKC, without case."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 

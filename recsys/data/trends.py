@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.data.dataset import Histories
+from recsys.data.histories import Histories
 
 HALF_LIVES = np.array([1 / 128, 1 / 32, 1 / 8, 1])
 """As shares of the training events."""
@@ -33,6 +33,7 @@ def advance(counts: np.ndarray, events: Histories, half_lives: np.ndarray) -> np
 
 
 def trend_inputs(counts: np.ndarray) -> np.ndarray:
+    """Return decayed counts on the log scale on which the tower reads them."""
     return np.log(counts + 0.25)
 
 
@@ -52,15 +53,15 @@ class TrendTable:
         """`initial` holds the [items, K] counts from before the first of `events`."""
         periods = int(np.clip(MAX_TABLE_CELLS // item_count, 8, MAX_PERIODS))
         order = np.argsort(events.times, kind="stable")
-        times, items = events.times[order], events.items[order]
+        times = events.times[order]
         starts = np.unique(times[np.arange(periods) * len(times) // periods])
         edges = [*np.searchsorted(times, starts), len(times)]
         inputs = np.empty((len(initial), len(starts), len(half_lives)), dtype=np.float16)
         counts = initial
         for period in range(len(starts)):
             inputs[:, period] = trend_inputs(counts)
-            span = slice(edges[period], edges[period + 1])
-            during = Histories(np.array([0, span.stop - span.start]), items[span], times[span])
+            span = order[edges[period] : edges[period + 1]]
+            during = events.select(span, np.array([0, len(span)]))
             counts = advance(counts, during, half_lives)
         return cls(starts, inputs)
 

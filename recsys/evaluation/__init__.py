@@ -1,1 +1,1 @@
-"""Metrics, slices, baselines and intervals."""
+"""Folds, metrics, slices and intervals."""

@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from recsys.data.dataset import Dataset, Histories, Part
+from recsys.data.dataset import Dataset, Part
 from recsys.data.features import first_tokens
+from recsys.data.histories import Histories
 from recsys.data.neighbours import Neighbours
 from recsys.data.trends import decayed_counts
 from recsys.evaluation.config import EvaluateConfig
-from recsys.evaluation.task import Rank, Task
-from recsys.retrieval.exact import Ranking, rank_all, rank_among
+from recsys.evaluation.folds import Fold, Rank
+from recsys.sources.ranking import Ranking, rank_all, rank_among
 
 TUNING_USERS = 2000
 MIN_COLD_SHARE = 0.02
@@ -43,10 +44,10 @@ class Baselines:
 
     def tuned(self) -> Iterator[tuple[str, Setting, Rank]]:
         """Each baseline that suits the data, with its best setting on validation."""
-        task = Task.build(self._dataset, Part.VALIDATION, TUNING_USERS)
+        fold = Fold.build(self._dataset, Part.VALIDATION, TUNING_USERS)
         for name, baseline in self._candidates().items():
             allowed = self._dataset.available(Part.VALIDATION)
-            hits = [task.hits(baseline.rank(task, allowed, **setting)) for setting in baseline.grid]
+            hits = [fold.hits(baseline.rank(fold, allowed, **setting)) for setting in baseline.grid]
             table = np.array([[h.by_user(m).mean() for m in self._config.headline] for h in hits])
             best = baseline.grid[(table / table.max(axis=0).clip(1e-12)).sum(axis=1).argmax()]
             yield name, best, partial(baseline.rank, **best)
@@ -76,52 +77,52 @@ class Baselines:
         )
         return bool(dataset.items.features.fields) and is_cold.mean() >= MIN_COLD_SHARE
 
-    def _popular(self, task: Task, allowed: np.ndarray, half_life: float | None = None) -> Ranking:
+    def _popular(self, fold: Fold, allowed: np.ndarray, half_life: float | None = None) -> Ranking:
         """`half_life` is a share of the training events."""
-        counts = np.where(allowed, self._popularity(task.part, half_life), -1)
+        counts = np.where(allowed, self._popularity(fold.part, half_life), -1)
         # No list reaches further down than its length and the user's own items.
-        reach = self._config.depth + 1 + task.histories.lengths.max()
+        reach = self._config.depth + 1 + fold.histories.lengths.max()
         leading = np.zeros_like(allowed)
         leading[np.argsort(-counts, kind="stable")[:reach]] = True
         scores = torch.from_numpy(counts[leading & allowed])
         return rank_among(
             lambda block: scores.repeat(block.stop - block.start, 1),
-            *(leading & allowed, self._excluded(task), self._config.depth + 1),
+            *(leading & allowed, self._excluded(fold), self._config.depth + 1),
         )
 
     def _item_knn(
-        self, task: Task, allowed: np.ndarray, neighbours: int, memory: int | None
+        self, fold: Fold, allowed: np.ndarray, neighbours: int, memory: int | None
     ) -> Ranking:
-        items = np.unique(task.histories.items)
+        items = np.unique(fold.histories.items)
         nearest, cosines = self._neighbours.of(items, neighbours)
         stored = cosines.ravel(), nearest.ravel(), np.arange(len(items) + 1) * neighbours
         similar = sparse.csr_array(stored, (len(items), len(allowed)))
-        weights = self._remembered(task.histories, memory)[:, items]
-        return self._rank_filled(task, allowed, lambda block: (weights[block] @ similar).toarray())
+        weights = self._remembered(fold.histories, memory)[:, items]
+        return self._rank_filled(fold, allowed, lambda block: (weights[block] @ similar).toarray())
 
-    def _buy_again(self, task: Task, allowed: np.ndarray, memory: int | None) -> Ranking:
-        weights = self._remembered(task.histories, memory)
-        return self._rank_filled(task, allowed, lambda block: weights[block].toarray())
+    def _buy_again(self, fold: Fold, allowed: np.ndarray, memory: int | None) -> Ranking:
+        weights = self._remembered(fold.histories, memory)
+        return self._rank_filled(fold, allowed, lambda block: weights[block].toarray())
 
-    def _content(self, task: Task, allowed: np.ndarray, memory: int | None) -> Ranking:
-        profiles, items = self._remembered(task.histories, memory) @ self._tf_idf, self._tf_idf
+    def _content(self, fold: Fold, allowed: np.ndarray, memory: int | None) -> Ranking:
+        profiles, items = self._remembered(fold.histories, memory) @ self._tf_idf, self._tf_idf
         return self._rank_filled(
-            task, allowed, lambda block: (items @ profiles[block].toarray().T).T.copy()
+            fold, allowed, lambda block: (items @ profiles[block].toarray().T).T.copy()
         )
 
     def _rank_filled(
-        self, task: Task, allowed: np.ndarray, score: Callable[[slice], Any]
+        self, fold: Fold, allowed: np.ndarray, score: Callable[[slice], Any]
     ) -> Ranking:
         """Popularity breaks ties, and fills the list of a user with too little history."""
-        counts = self._popularity(task.part, 1 / 16 if self._dataset.traits.cutoffs else None)
+        counts = self._popularity(fold.part, 1 / 16 if self._dataset.traits.cutoffs else None)
         fill = torch.from_numpy(counts / counts.max() * 1e-3)
         return rank_all(
             lambda block: torch.from_numpy(score(block)).add_(fill),
-            *(allowed, self._excluded(task), self._config.depth + 1),
+            *(allowed, self._excluded(fold), self._config.depth + 1),
         )
 
-    def _excluded(self, task: Task) -> Histories:
-        return task.histories.last(0) if self._dataset.traits.repeats else task.histories
+    def _excluded(self, fold: Fold) -> Histories:
+        return fold.histories.last(0) if self._dataset.traits.repeats else fold.histories
 
     def _popularity(self, part: Part, half_life: float | None) -> np.ndarray:
         dataset = self._dataset

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from recsys.common.settings import Count, Settings
 from recsys.evaluation.metrics import MAX_K
-from recsys.settings import Count, Settings
 
 Depths = Annotated[
     list[Annotated[Count, Field(le=MAX_K)]],
@@ -15,6 +15,8 @@ Depths = Annotated[
 
 
 class EvaluateConfig(Settings):
+    """The `evaluate` section."""
+
     ks: Depths = [10, 20, 50]
     """The depths at which every metric is reported."""
     max_users: Count = 50_000

@@ -15,6 +15,7 @@ POPULARITY_BANDS = 5
 
 
 def describe(comparison: Comparison, dataset: Dataset, config: EvaluateConfig) -> dict[str, Any]:
+    """Return what the report shows beside the metrics."""
     systems = {"model": comparison.test, **comparison.baselines}
     depths = np.unique([*np.geomspace(1, config.depth, 12).round().astype(int), *config.ks])
     return {
@@ -39,7 +40,7 @@ def _popularity_bias(test: Measurement, dataset: Dataset, k: int) -> list[dict[s
     shown = test.ranking.items[:, :k]
     shares = {
         name: np.bincount(bands[items], minlength=POPULARITY_BANDS + 1) / max(len(items), 1)
-        for name, items in [("targets", test.task.target_items), ("recommended", shown[shown >= 0])]
+        for name, items in [("targets", test.fold.target_items), ("recommended", shown[shown >= 0])]
     }
     names = ["top 20%", "20-40%", "40-60%", "60-80%", "80-100%", "cold"]
     return [
@@ -64,17 +65,17 @@ def _examples(test: Measurement, dataset: Dataset) -> list[dict[str, Any]]:
     def title(item: int) -> str:
         return (dataset.titles and dataset.titles[item]) or dataset.items.ids[item]
 
-    task = test.task
-    by_length = np.argsort(task.histories.lengths, kind="stable")
+    fold = test.fold
+    by_length = np.argsort(fold.histories.lengths, kind="stable")
     picks = np.unique(np.linspace(0, 0.95 * (len(by_length) - 1), EXAMPLES).astype(int))
     examples = []
     for query in by_length[picks]:
-        history = task.histories.take(np.array([query]))
-        targets = task.target_items[task.target_queries == query].tolist()
+        history = fold.histories.take(np.array([query]))
+        targets = fold.target_items[fold.target_queries == query].tolist()
         shown = [item for item in test.ranking.items[query, :EXAMPLE_ITEMS].tolist() if item >= 0]
         examples.append(
             {
-                "user": dataset.users.ids[task.users[query]],
+                "user": dataset.users.ids[fold.users[query]],
                 "events": len(history.items),
                 "history": [title(item) for item in history.items[-EXAMPLE_ITEMS:]],
                 "recommended": [{"title": title(item), "hit": item in targets} for item in shown],

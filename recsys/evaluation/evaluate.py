@@ -6,25 +6,26 @@ from typing import Any
 import numpy as np
 
 from recsys.data.dataset import Dataset, Part
+from recsys.data.serving_data import ServingData
 from recsys.evaluation.baselines import Baselines
 from recsys.evaluation.config import EvaluateConfig
+from recsys.evaluation.folds import Fold, Rank
 from recsys.evaluation.intervals import bootstrap
 from recsys.evaluation.metrics import Hits, catalogue_metrics, ranking_metrics
 from recsys.evaluation.slices import AMONG_COLD, OVERALL, sliced_hits, unseen_items
-from recsys.evaluation.task import Rank, Task
 from recsys.models.towers import TwoTower
-from recsys.retrieval.exact import Ranking
-from recsys.retrieval.release import Knowledge, Release
+from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
+from recsys.sources.ranking import Ranking
 
 Metrics = dict[str, Any]
 
 
 @dataclass
 class Measurement:
-    """One recommender on one task."""
+    """One recommender on one fold."""
 
-    task: Task
+    fold: Fold
     ranking: Ranking
     hits: dict[str, Hits]
     """Overall, and by slice."""
@@ -32,21 +33,21 @@ class Measurement:
     slices: dict[str, Metrics]
 
     @classmethod
-    def of(cls, dataset: Dataset, task: Task, rank: Rank, config: EvaluateConfig) -> "Measurement":
-        available, unseen = dataset.available(task.part), unseen_items(dataset, task.part)
-        ranking = rank(task, available)
-        hits = sliced_hits(dataset, task, ranking, config)
+    def of(cls, dataset: Dataset, fold: Fold, rank: Rank, config: EvaluateConfig) -> "Measurement":
+        available, unseen = dataset.available(fold.part), unseen_items(dataset, fold.part)
+        ranking = rank(fold, available)
+        hits = sliced_hits(dataset, fold, ranking, config)
         # With no more of them than a list holds, every one would be found.
-        if unseen.sum() > config.depth and len((cold := task.narrowed(unseen)).users):
-            rows = np.searchsorted(task.users, cold.users)
-            hits[AMONG_COLD] = cold.hits(rank(cold, unseen)).spread(rows, len(task.users))
+        if unseen.sum() > config.depth and len((cold := fold.narrowed(unseen)).users):
+            rows = np.searchsorted(fold.users, cold.users)
+            hits[AMONG_COLD] = cold.hits(rank(cold, unseen)).spread(rows, len(fold.users))
         slices = {
             name: {"users": int(np.count_nonzero(found.targets))}
             | ranking_metrics(found, config.ks)
             for name, found in hits.items()
         }
         spread = catalogue_metrics(ranking.items, available, dataset.train_counts, config.ks)
-        return cls(task, ranking, hits, slices.pop(OVERALL) | spread, slices)
+        return cls(fold, ranking, hits, slices.pop(OVERALL) | spread, slices)
 
 
 def measure(
@@ -54,16 +55,17 @@ def measure(
 ) -> Measurement:
     """`retriever` must know the dataset up to `part`, and no further."""
 
-    def rank(task: Task, allowed: np.ndarray) -> Ranking:
-        return retriever.rank(retriever.known.queries(task.users), config.depth + 1, allowed)
+    def rank(fold: Fold, allowed: np.ndarray) -> Ranking:
+        return retriever.rank(retriever.data.queries(fold.users), config.depth + 1, allowed)
 
-    return Measurement.of(dataset, Task.build(dataset, part, config.max_users), rank, config)
+    return Measurement.of(dataset, Fold.build(dataset, part, config.max_users), rank, config)
 
 
 def measure_model(
     model: TwoTower, dataset: Dataset, part: Part, config: EvaluateConfig
 ) -> Measurement:
-    retriever = Retriever(Release.build(model, Knowledge.before(dataset, part)))
+    """Measure the towers alone on one part, from the events before it."""
+    retriever = Retriever(Release.build(model, ServingData.as_of(dataset, part)))
     return measure(retriever, dataset, part, config)
 
 
@@ -91,7 +93,7 @@ def compare(snapshot: Retriever, dataset: Dataset, config: EvaluateConfig) -> Co
     baselines, verdict = {}, []
     for name, setting, rank in Baselines(dataset, config).tuned():
         on_validation, baselines[name] = (
-            Measurement.of(dataset, ours.task, rank, config) for ours in (validation, test)
+            Measurement.of(dataset, ours.fold, rank, config) for ours in (validation, test)
         )
         metrics["baselines"][name] = {
             "validation": on_validation.overall,

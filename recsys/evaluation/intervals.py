@@ -9,6 +9,8 @@ RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class Interval:
+    """A mean with its 95% interval."""
+
     mean: float
     low: float
     high: float

@@ -8,13 +8,14 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
-from recsys.errors import suggest
+from recsys.common.errors import suggest
 
 RANKING_METRICS = ("recall", "hit_rate", "ndcg", "mrr")
 MAX_K = 1000
 
 
 def check_metric(name: str, kinds: Sequence[str] = RANKING_METRICS, noun: str = "metric") -> str:
+    """Return a name such as `ndcg@10`, or raise a `ValueError` for a wrong one."""
     kind, _, k = name.partition("@")
     if kind not in kinds:
         raise ValueError(f"{kind!r} is no {noun}. {suggest(kind, kinds)}")
@@ -28,6 +29,8 @@ RankingMetric = Annotated[str, AfterValidator(lambda name: check_metric(name))]
 
 @dataclass
 class Hits:
+    """Which of the ranked items were targets."""
+
     found: np.ndarray
     """[Q, k] True where the item at that rank is a target."""
     targets: np.ndarray

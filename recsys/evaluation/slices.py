@@ -4,9 +4,9 @@ import numpy as np
 
 from recsys.data.dataset import Dataset, Part
 from recsys.evaluation.config import EvaluateConfig
+from recsys.evaluation.folds import Fold
 from recsys.evaluation.metrics import Hits
-from recsys.evaluation.task import Task
-from recsys.retrieval.exact import Ranking
+from recsys.sources.ranking import Ranking
 
 OVERALL = "overall"
 AMONG_COLD = "among_cold"
@@ -31,15 +31,15 @@ def unseen_items(dataset: Dataset, part: Part) -> np.ndarray:
 
 
 def sliced_hits(
-    dataset: Dataset, task: Task, ranking: Ranking, config: EvaluateConfig
+    dataset: Dataset, fold: Fold, ranking: Ranking, config: EvaluateConfig
 ) -> dict[str, Hits]:
     """The overall hits, then those of each slice that has a target.
 
     An item slice narrows the targets. The ranking is always that of the whole catalogue.
     """
-    overall, lengths = task.hits(ranking), task.histories.lengths
+    overall, lengths = fold.hits(ranking), fold.histories.lengths
     slices = {
-        name: task.hits(ranking, mask)
+        name: fold.hits(ranking, mask)
         for name, mask in item_slices(dataset, config.head_share).items()
     }
     slices["new_users"] = overall.among(lengths == 0)

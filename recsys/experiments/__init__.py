@@ -1,1 +1,1 @@
-"""Sweeps, ablations, tracking and reports."""
+"""Sweeps, ablations and the dashboard."""

@@ -7,23 +7,25 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from recsys import layout
+from recsys.common import paths
+from recsys.common.settings import Count, Settings
+from recsys.common.storage import write_csv
 from recsys.config import Config, group_file, read_yaml
 from recsys.data.dataset import Part
 from recsys.evaluation.intervals import bootstrap
 from recsys.evaluation.metrics import RankingMetric
 from recsys.evaluation.slices import OVERALL, SLICES
-from recsys.experiments.charts import intervals
 from recsys.experiments.datasets import Datasets
-from recsys.experiments.report import render
 from recsys.experiments.runs import Run, stored_run
-from recsys.settings import Count, Settings
-from recsys.storage import write_csv
+from recsys.reporting.charts import intervals
+from recsys.reporting.pages import render
 
 Row = dict[str, Any]
 
 
 class Ablation(Settings):
+    """A file of `configs/ablation`."""
+
     question: str = ""
     """What the ablation asks. It heads the report."""
     base: dict[str, Any] = {}
@@ -96,7 +98,8 @@ def _differences(base: list[Run], variant: list[Run], metrics: list[str]) -> lis
 
 
 def write_ablation(config: Config, ablation: Ablation, name: str, rows: list[Row]) -> Path:
-    folder = config.project / layout.REPORTS / "ablations" / name
+    """Write the table, the plots and the page, and return their folder."""
+    folder = config.project / paths.REPORTS / "ablations" / name
     write_csv(folder / "table.csv", rows)
     charts = []
     for metric in ablation.metrics:

@@ -7,16 +7,17 @@ import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
+from recsys.common.errors import ConfigError, RecsysError
 from recsys.config import Config
-from recsys.errors import ConfigError, RecsysError
 from recsys.evaluation.slices import SLICES
 from recsys.experiments.sweep.space import Space
-from recsys.experiments.tracking import answers, has_credentials
+from recsys.reporting.tracking import answers, has_credentials
 
 VIEW = "recsys"
 
 
 def sections(config: Config) -> list[Any]:
+    """Return the workspace's sections with their panels."""
     first, recall = config.evaluate.headline
     baselines = ["popularity", "recent_popularity", "item_knn"]
     baselines += ["buy_again"] * config.data.repeats

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from recsys import layout
+from recsys.common import paths
+from recsys.common.digests import json_digest
 from recsys.config import Config
 from recsys.data.dataset import Dataset, stored_digest
 from recsys.data.prepare import prepare
-from recsys.data.presets import locate, shelved
-from recsys.digests import json_digest
-from recsys.experiments.fingerprints import TRAINING, code_digest, data_fingerprint
+from recsys.data.presets.locate import locate, shelved
 from recsys.funnel.files import MINED, load_negatives, save_negatives
 from recsys.funnel.negatives import Job, hard_negatives
+from recsys.project.fingerprints import TRAINING, code_digest, data_fingerprint
 from recsys.training.config import Recipe
 
 KEPT_OPEN = 4
@@ -23,6 +23,8 @@ KEPT_OPEN = 4
 
 @dataclass
 class Loaded:
+    """A prepared dataset, and where it is stored."""
+
     dataset: Dataset
     digest: str
     folder: Path
@@ -41,6 +43,8 @@ class Loaded:
 
 
 class Datasets:
+    """Prepares a config's dataset when it is first asked for, and keeps a few open."""
+
     def __init__(self) -> None:
         self._open: dict[str, Loaded] = {}
 
@@ -52,7 +56,7 @@ class Datasets:
 
 
 def _load(config: Config) -> Loaded:
-    root = config.project / layout.PREPARED
+    root = config.project / paths.PREPARED
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):
         if config.data.folder and not shelved(config.data, config.project):

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from recsys.common.errors import DataError
 from recsys.config import Config
-from recsys.errors import DataError
 from recsys.evaluation.config import EvaluateConfig
 from recsys.evaluation.evaluate import Measurement
 from recsys.evaluation.metrics import RANKING_METRICS, check_metric
@@ -27,6 +27,7 @@ def evaluation_for(config: Config, measures: Iterable[str]) -> EvaluateConfig:
 
 
 def figure(measurement: Measurement, measure: str) -> float:
+    """Return one named figure of a measurement."""
     name, _, metric = measure.rpartition("/")
     if name and name not in measurement.slices:
         raise DataError(f"{measure} cannot be measured: the slice '{name}' has no target.")

@@ -8,25 +8,27 @@ from functools import partial
 import numpy as np
 from filelock import FileLock
 
-from recsys import layout
-from recsys.config import Config, flatten
+from recsys.common import paths
+from recsys.common.digests import json_digest
+from recsys.common.nested import flatten
+from recsys.common.storage import check_format, read_json, replacing, write_json
+from recsys.config import Config
 from recsys.data.dataset import Part
-from recsys.digests import json_digest
 from recsys.evaluation.evaluate import measure_model
 from recsys.evaluation.metrics import RANKING_METRICS
 from recsys.experiments.datasets import Datasets, Loaded
-from recsys.experiments.fingerprints import training_fingerprint
-from recsys.experiments.keys import log_epoch
 from recsys.experiments.measures import evaluation_for
-from recsys.experiments.tracking import Tracker, track
 from recsys.models.files import load_model, save_model
 from recsys.models.towers import TwoTower
-from recsys.storage import check_format, read_json, replacing, write_json
+from recsys.project.fingerprints import training_fingerprint
+from recsys.reporting.keys import log_epoch
+from recsys.reporting.tracking import Tracker
+from recsys.training.callbacks import EachEpoch
 from recsys.training.config import Recipe
 from recsys.training.defaults import resolve
-from recsys.training.finishing import finish
 from recsys.training.fit import fit
 from recsys.training.hardware import device_of
+from recsys.training.side_models.finishing import finish
 
 FORMAT = 1
 logger = logging.getLogger(__name__)
@@ -34,6 +36,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Run:
+    """The figures of one trained model, overall and for each user."""
+
     users: np.ndarray
     """[Q] ids."""
     by_user: dict[str, np.ndarray]
@@ -47,17 +51,18 @@ class Run:
 def stored_run(
     config: Config, datasets: Datasets, measures: list[str], part: Part, group: str, name: str
 ) -> Run:
+    """Return the figures of a config, and train it only if they are not stored yet."""
     loaded, evaluation = datasets.get(config), evaluation_for(config, measures)
     recipe = resolve(config.recipe, loaded.dataset)
     job = [loaded.digest, recipe.dump(), training_fingerprint(recipe), evaluation.dump(), part]
-    path = config.project / layout.STUDIES / "runs" / f"{json_digest(job)}.npz"
+    path = config.project / paths.STUDIES / "runs" / f"{json_digest(job)}.npz"
     logger.info("%s: %s", name, "reusing a finished run" if path.exists() else "training")
     if not path.exists():
-        with track(config, "variant", group, loaded.digest, name) as tracker:
+        with config.track("variant", group, loaded.digest, name) as tracker:
             model, seconds = _trained(config, loaded, recipe, tracker)
             found = measure_model(model, loaded.dataset, part, evaluation)
             tracker.log({part.name.lower(): found.overall})
-        users = np.array([loaded.dataset.users.ids[user] for user in found.task.users])
+        users = np.array([loaded.dataset.users.ids[user] for user in found.fold.users])
         arrays = {f"figure:{k}": v for k, v in flatten(found.slices | found.overall, "/").items()}
         for slice_name, hits in found.hits.items():
             for metric in (f"{kind}@{k}" for kind in RANKING_METRICS for k in evaluation.ks):
@@ -81,13 +86,15 @@ def _trained(
     """The model and its seconds of training. Runs that differ only after training share it."""
     towers = recipe.towers_only()
     job = [loaded.digest, towers.dump(), training_fingerprint(recipe)]
-    folder = config.project / layout.TRAINED / json_digest(job)
+    folder = config.project / paths.TRAINED / json_digest(job)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if not (folder / "seconds.json").exists():
             checkpoint, hard = folder / "checkpoint.safetensors", loaded.hard_negatives(recipe)
             start = time.perf_counter()
-            trained = fit(loaded.dataset, towers, checkpoint, partial(log_epoch, tracker), hard)
+            trained = fit(
+                loaded.dataset, towers, checkpoint, hard, [EachEpoch(partial(log_epoch, tracker))]
+            )
             save_model(trained.model, folder)
             write_json(folder / "seconds.json", time.perf_counter() - start)
             checkpoint.unlink(missing_ok=True)

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from recsys.storage import check_format, read_json, write_json
+from recsys.common.storage import check_format, read_json, write_json
 
 FORMAT = 1
-RANKER, MINED = "ranker.json", "mined.json"
+MINED = "mined.json"
 RANKER_WEIGHTS, NEGATIVES = "ranker.safetensors", "negatives.npy"
 
 
 def write_notes(path: Path, **notes: Any) -> None:
+    """Write a JSON file that states its format."""
     write_json(path, {"format": FORMAT, **notes})
 
 
 def read_notes(path: Path) -> dict[str, Any]:
+    """Read what `write_notes` wrote."""
     notes: dict[str, Any] = read_json(path)
     check_format(notes.get("format"), FORMAT, path)
     return notes
@@ -33,5 +35,6 @@ def save_negatives(hard: np.ndarray, folder: Path, source: str) -> dict[str, Any
 
 
 def load_negatives(folder: Path) -> np.ndarray:
+    """Map the stored [events, kinds, keep] hard negatives into memory."""
     read_notes(folder / MINED)
     return np.asarray(np.load(folder / NEGATIVES, mmap_mode="r", allow_pickle=False))

@@ -8,17 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recsys.data.dataset import Dataset, Histories
-from recsys.data.exposures import HARD_KINDS
-from recsys.funnel.config import MiningConfig
+from recsys.data.dataset import Dataset
+from recsys.data.histories import Histories
+from recsys.data.impressions import HARD_KINDS
 from recsys.funnel.ranking import Moments
 from recsys.models.fields import FieldInputs
 from recsys.models.inference import to_device
 from recsys.models.ranker import Ranker
-from recsys.retrieval.exact import rank_among
-from recsys.training.batches import Batches
+from recsys.objectives.mining import MiningConfig
+from recsys.sources.ranking import rank_among
+from recsys.training.batches.builder import Batches
+from recsys.training.batches.step import Cursor
 from recsys.training.preparation import trend_table
-from recsys.training.step import Cursor
 from recsys.training.trained import Trained
 
 PAIRS_AT_ONCE = 2**15

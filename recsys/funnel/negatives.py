@@ -1,26 +1,33 @@
 """Each training event's hard negatives, from whichever source the data allows."""
 
+import logging
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 
-from recsys.data.dataset import Dataset, Histories, Part
-from recsys.data.exposures import HARD_KINDS
+from recsys.common.errors import ConfigError
+from recsys.common.logs import quiet
+from recsys.common.paths import RANKER_NOTES
+from recsys.data.dataset import Dataset, Part
+from recsys.data.histories import Histories
+from recsys.data.impressions import HARD_KINDS
 from recsys.data.ragged import Timeline, offsets_of
-from recsys.errors import ConfigError
-from recsys.funnel.config import MiningConfig
+from recsys.funnel.files import RANKER_WEIGHTS, read_notes, save_negatives, write_notes
 from recsys.funnel.mining import mine
 from recsys.funnel.ranking import fit_ranker
-from recsys.logs import quiet
 from recsys.models.config import Automatic
 from recsys.models.ranker import Ranker
 from recsys.objectives.losses import Softmax
+from recsys.objectives.mining import MiningConfig
 from recsys.objectives.negatives import NegativesConfig
 from recsys.training.config import Recipe, TrainConfig
 from recsys.training.fit import fit
 
+logger = logging.getLogger(__name__)
 EVENTS_AT_ONCE = 2**18
 
 
@@ -37,7 +44,7 @@ class Job:
         return cls(MiningConfig(**values["mining"]), TrainConfig(**values["hardware"]))
 
     def source(self, dataset: Dataset) -> str:
-        rows = dataset.exposures
+        rows = dataset.impressions
         has_skips = bool(rows and (~rows.clicked & (rows.parts == Part.TRAIN)).any())
         source = self.config.source
         if source == "log" and not dataset.funnel:
@@ -67,6 +74,26 @@ class Job:
             base = fit(dataset, Recipe(model, Softmax(), NegativesConfig(), train, config.seed))
         return mine(dataset, base, ranker, own_items(dataset), config)
 
+    def write_ranker(self, dataset: Dataset, folder: Path) -> dict[str, float] | None:
+        """Train and store the ranker, and return its report. None if it is not needed."""
+        ranker, report = self.ranker(dataset)
+        if ranker is None:
+            return None
+        save_file(ranker.state_dict(), folder / RANKER_WEIGHTS)
+        write_notes(folder / RANKER_NOTES, trained=True, **report)
+        logger.info("Trained the ranker. %s", " ".join(f"{k}: {v:.3f}" for k, v in report.items()))
+        return report
+
+    def write_negatives(self, dataset: Dataset, rankers: Path, folder: Path) -> dict[str, Any]:
+        """Mine with the ranker stored in `rankers`, store the result, and return its counts."""
+        ranker = Ranker(dataset) if read_notes(rankers / RANKER_NOTES)["trained"] else None
+        if ranker:
+            ranker.load_state_dict(load_file(rankers / RANKER_WEIGHTS))
+        counts = save_negatives(self.negatives(dataset, ranker), folder, self.source(dataset))
+        summary = "From the %s, %d events have hard negatives, and %d very hard."
+        logger.info(summary, *counts.values())
+        return counts
+
 
 def hard_negatives(dataset: Dataset, recipe: Recipe) -> np.ndarray | None:
     """What `fit` takes as `hard`. None if the recipe has no use for them."""
@@ -82,15 +109,18 @@ def own_items(dataset: Dataset) -> Histories:
     The ranker has learned to reject what they skipped, so it would otherwise pick just those.
     """
     pairs = dataset.before(Part.VALIDATION).pairs
-    if dataset.exposures:
-        shown = dataset.exposures.before(Part.VALIDATION)
-        pairs = np.concatenate([pairs, shown.users.astype(np.int64) << 32 | shown.items])
+    if dataset.impressions:
+        impressions = dataset.impressions.before(Part.VALIDATION)
+        pairs = np.concatenate(
+            [pairs, impressions.users.astype(np.int64) << 32 | impressions.items]
+        )
     pairs = np.unique(pairs)
     offsets = offsets_of(np.bincount(pairs >> 32, minlength=len(dataset.users)))
-    return Histories(offsets, pairs & 0xFFFFFFFF, np.zeros_like(pairs))
+    return Histories(offsets, pairs & 0xFFFFFFFF)
 
 
 def without_own(hard: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Remove from each list of hard negatives the items that its user chose or was shown."""
     own, owners, kept = own_items(dataset).pairs, dataset.events.owners, np.empty_like(hard)
     for start in range(0, len(hard), EVENTS_AT_ONCE):
         span = slice(start, start + EVENTS_AT_ONCE)

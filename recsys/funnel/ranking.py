@@ -1,4 +1,4 @@
-"""Training the ranker on exposures. Here, and only here, shown but not clicked is a negative."""
+"""Training the ranker on impressions. Here, and only here, shown but not clicked is a negative."""
 
 import numpy as np
 import torch
@@ -6,11 +6,11 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from recsys.data.dataset import Dataset, Part
-from recsys.data.exposures import Exposures
+from recsys.data.impressions import Impressions
 from recsys.data.ragged import Timeline
-from recsys.funnel.config import MiningConfig
 from recsys.models.fields import FieldInputs
-from recsys.models.ranker import Askers, Ranker
+from recsys.models.ranker import Ranker, UserMoments
+from recsys.objectives.mining import MiningConfig
 from recsys.training.optimizer import RowAdamW
 
 HISTORY = 20
@@ -44,7 +44,7 @@ class Moments:
         seen = (events >= past.offsets[users, None]) & (
             (history != own[:, None]) | dataset.traits.ordered
         )
-        askers = Askers(
+        moments = UserMoments(
             torch.from_numpy(dataset.items.id_rows[history].astype(np.int64)),
             torch.from_numpy(seen / seen.sum(axis=1, keepdims=True).clip(1)).float(),
             FieldInputs.of(dataset.users.features.take(users)),
@@ -52,33 +52,33 @@ class Moments:
         )
         items, rows = np.unique(candidates, return_inverse=True)
         inputs = FieldInputs.of(dataset.items.features.take(items), dataset.items.id_rows[items])
-        return ranker(askers, inputs, torch.from_numpy(rows.reshape(candidates.shape)))
+        return ranker(moments, inputs, torch.from_numpy(rows.reshape(candidates.shape)))
 
-    def score_shown(self, ranker: Ranker, rows: Exposures) -> Tensor:
+    def score_shown(self, ranker: Ranker, rows: Impressions) -> Tensor:
         """[n]"""
         moments = rows.users, rows.times, rows.context_rows, rows.items
         return self.score(ranker, *moments, rows.items[:, None])[:, 0]
 
 
 def fit_ranker(dataset: Dataset, config: MiningConfig) -> tuple[Ranker, dict[str, float]]:
-    """The ranker, and its AUC on validation exposures where those have both outcomes."""
-    assert dataset.exposures
+    """The ranker, and its AUC on validation impressions where those have both outcomes."""
+    assert dataset.impressions
     torch.manual_seed(config.seed)
     rng, ranker, moments = np.random.default_rng(config.seed), Ranker(dataset), Moments(dataset)
     optimizer = RowAdamW(ranker, LEARNING_RATE, WEIGHT_DECAY)
-    training = np.flatnonzero(dataset.exposures.parts == Part.TRAIN)
+    training = np.flatnonzero(dataset.impressions.parts == Part.TRAIN)
     steps = min(len(training), max(100, len(training) // MAX_BATCH))
     for epoch in range(config.ranker_epochs):
         for step, batch in enumerate(np.array_split(rng.permutation(training), steps)):
-            rows = dataset.exposures.where(batch)
+            rows = dataset.impressions.where(batch)
             clicked = torch.from_numpy(rows.clicked).float()
             optimizer.zero_grad()
             binary_cross_entropy_with_logits(moments.score_shown(ranker, rows), clicked).backward()
             progress = (epoch + step / steps) / config.ranker_epochs
             optimizer.set_learning_rate(LEARNING_RATE * (1 - progress))
             optimizer.step()
-    held_out = rng.permutation(np.flatnonzero(dataset.exposures.parts == Part.VALIDATION))
-    rows = dataset.exposures.where(held_out[:MAX_JUDGED])
+    held_out = rng.permutation(np.flatnonzero(dataset.impressions.parts == Part.VALIDATION))
+    rows = dataset.impressions.where(held_out[:MAX_JUDGED])
     if rows.clicked.all() or not rows.clicked.any():
         return ranker, {}
     with torch.no_grad():

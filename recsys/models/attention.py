@@ -66,27 +66,29 @@ class _InStrips(torch.autograd.Function):
         by_head = projected.permute(2, 0, 3, 1, 4).clone(memory_format=torch.contiguous_format)
         query, key, value = by_head
         query.mul_(ctx.scale)
-        mixed, shares = torch.empty_like(projected[:, :, 0]), []
+        mixed, ctx.softmaxes = torch.empty_like(projected[:, :, 0]), []
         for start, stop in ctx.strips:
             scores = query[:, :, start:stop] @ key[:, :, :stop].mT
             scores.add_(by_distance[:, start:stop, :stop]).add_(by_history[:, :, start:stop, :stop])
-            shares.append(torch.softmax(scores, -1, out=scores))
-            mixed[:, start:stop] = (shares[-1] @ value[:, :, :stop]).transpose(1, 2)
-        ctx.save_for_backward(by_head, *shares)
+            with torch.enable_grad():
+                shares = scores.requires_grad_().softmax(-1)
+            ctx.softmaxes.append((scores, shares))
+            mixed[:, start:stop] = (shares @ value[:, :, :stop]).transpose(1, 2)
+        ctx.save_for_backward(by_head)
         return mixed
 
     @staticmethod
     def backward(ctx: Any, to_mixed: Tensor) -> tuple[Tensor, Tensor, None]:
         """`to_x` is the gradient of x."""
-        by_head, *all_shares = ctx.saved_tensors
+        [by_head] = ctx.saved_tensors
         query, key, value = by_head
         to_query, to_key, to_value = to_by_head = torch.zeros_like(by_head)
         _, width, heads, _ = to_mixed.shape
         to_bias = to_mixed.new_zeros(heads, width, width)
-        for (start, stop), shares in zip(ctx.strips, all_shares, strict=True):
+        for (start, stop), (scores, shares) in zip(ctx.strips, ctx.softmaxes, strict=True):
             to_strip = to_mixed[:, start:stop].transpose(1, 2).contiguous()
             to_shares = to_strip @ value[:, :, :stop].mT
-            to_scores = torch._softmax_backward_data(to_shares, shares, -1, shares.dtype)
+            [to_scores] = torch.autograd.grad(shares, scores, to_shares)
             to_bias[:, start:stop, :stop] = to_scores.sum(0)
             to_query[:, :, start:stop].add_(to_scores @ key[:, :, :stop], alpha=ctx.scale)
             to_key[:, :, :stop].add_(to_scores.mT @ query[:, :, start:stop])

@@ -7,15 +7,17 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 from torch import nn
 
+from recsys.common.errors import ConfigError
+from recsys.common.settings import AUTO, Auto, Count, NonNegative, Positive, Settings, Share
 from recsys.data.dataset import Traits
-from recsys.errors import ConfigError
 from recsys.models.fields import Join
 from recsys.models.groups import GroupsConfig, Side
 from recsys.models.history import CausalAttention, HistoryEncoder, MeanPooling
-from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings, Share
 
 
 class ModelConfig(Settings):
+    """The `model` section. A subclass chooses the history encoder and the tower networks."""
+
     dimension: Auto[Count] = AUTO
     """The length of user and item vectors."""
     hidden: int = Field(default=128, ge=0)
@@ -74,6 +76,8 @@ class ModelConfig(Settings):
 
 
 class NoHistory(ModelConfig):
+    """A DSSM: the user tower reads an id and features, and no history."""
+
     def history_encoder(self) -> None:
         return None
 
@@ -82,6 +86,8 @@ class NoHistory(ModelConfig):
 
 
 class Pooling(ModelConfig):
+    """The user tower reads the mean of the history's item vectors."""
+
     def history_encoder(self) -> HistoryEncoder:
         return MeanPooling()
 
@@ -90,6 +96,8 @@ class Pooling(ModelConfig):
 
 
 class Attention(ModelConfig):
+    """The user tower reads the history with causal self-attention."""
+
     blocks: Auto[Count] = AUTO
     """The depth of the encoder."""
     heads: Count = 2
@@ -118,6 +126,8 @@ class Attention(ModelConfig):
 
 
 class Automatic(Attention):
+    """Attention if histories have an order, else pooling."""
+
     def suited_to(self, traits: Traits) -> ModelConfig:
         chosen = Attention if traits.ordered else Pooling
         return chosen(**self.model_dump(include=set(chosen.model_fields))).suited_to(traits)

@@ -32,6 +32,7 @@ class FieldInputs(NamedTuple):
 
 
 def embedding(rows: int, width: int, scale: float = INITIAL_SCALE) -> nn.Embedding:
+    """Return a random table, with sparse gradients if it is large."""
     weight = torch.empty(rows, width).normal_(std=scale)
     return nn.Embedding.from_pretrained(weight, freeze=False, sparse=rows > SPARSE_ABOVE)
 

@@ -8,11 +8,11 @@ import torch
 from pydantic import BeforeValidator, model_validator
 from torch import Tensor, nn
 
+from recsys.common.errors import ConfigError, suggest
+from recsys.common.settings import Count, NonNegative, Settings
 from recsys.data.features import Features, first_tokens
 from recsys.data.hashing import mix
 from recsys.data.transforms import Field
-from recsys.errors import ConfigError, suggest
-from recsys.settings import Count, NonNegative, Settings
 
 Side = Literal["users", "items"]
 SIDES: tuple[Side, Side] = ("users", "items")
@@ -23,6 +23,8 @@ Rules = Annotated[
 
 
 class GroupsConfig(Settings):
+    """The `model.groups` section."""
+
     users: Rules = {}
     """User features, each with a number's or date's bucket edges: `{gender: [], age: [25, 40]}`."""
     items: Rules = {}

@@ -13,6 +13,8 @@ ATTENTION_GAIN = 0.3
 
 
 class HistoryEncoder(nn.Module):
+    """Turns the tokens of packed histories into a state after each event."""
+
     def forward(self, tokens: Tensor, places: Tensor, wanted: Tensor) -> Tensor:
         """[R, W, d] tokens and their [R, W] places to the [P, d] states at flat slots `wanted`.
 
@@ -22,6 +24,8 @@ class HistoryEncoder(nn.Module):
 
 
 class MeanPooling(HistoryEncoder):
+    """A state is the mean of the tokens so far."""
+
     def forward(self, tokens: Tensor, places: Tensor, wanted: Tensor) -> Tensor:
         totals = nn.functional.pad(tokens.float().cumsum(1), (0, 0, 1, 0)).flatten(0, 1)
         ends = wanted + wanted // places.shape[1] + 1
@@ -61,6 +65,8 @@ class CausalAttention(HistoryEncoder):
 
 
 class Block(nn.Module):
+    """One pre-norm transformer block."""
+
     def __init__(self, dimension: int, heads: int, expansion: int, dropout: float) -> None:
         super().__init__()
         self.heads = heads

@@ -1,15 +1,14 @@
 """Running the towers over whole tables, in float32 and without gradients."""
 
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from recsys.data.dataset import Histories
-from recsys.data.features import Features
+from recsys.data.queries import Queries
 from recsys.data.ragged import offsets_of
+from recsys.data.serving_data import ServingData
 from recsys.data.trends import trend_inputs
 from recsys.models.fields import FieldInputs
 from recsys.models.packing import pack
@@ -18,35 +17,6 @@ from recsys.models.towers import TwoTower, UserInputs
 T = TypeVar("T")
 ITEMS_AT_ONCE = 2**15
 TOKENS_AT_ONCE = 2**12
-
-
-@dataclass
-class Queries:
-    """Q requests, as the model sees them."""
-
-    histories: Histories
-    id_rows: np.ndarray
-    profiles: Features
-    contexts: Features
-
-    def __len__(self) -> int:
-        return len(self.id_rows)
-
-    @property
-    def are_blank(self) -> np.ndarray:
-        """[Q] True where a query has no history, no profile and no context."""
-        blank = self.histories.lengths == 0
-        if blank.any():
-            blank &= self.profiles.are_missing & self.contexts.are_missing
-        return blank
-
-    def take(self, rows: np.ndarray) -> "Queries":
-        return Queries(
-            self.histories.take(rows),
-            self.id_rows[rows],
-            self.profiles.take(rows),
-            self.contexts.take(rows),
-        )
 
 
 def to_device(value: T, device: torch.device) -> T:
@@ -61,32 +31,26 @@ def to_device(value: T, device: torch.device) -> T:
 
 
 @torch.no_grad()
-def embed_items(
-    model: TwoTower,
-    features: Features,
-    id_rows: np.ndarray,
-    recent: np.ndarray,
-    totals: np.ndarray | None,
-) -> Tensor:
-    """[n, d + 1]: unit vectors, then the prior.
-
-    `recent` holds [n, K] decayed counts, and `totals` the [n, F, 2] totals of engagement.
-    """
-    vectors = torch.empty(len(id_rows), model.spec.config.dimension + 1, device=model.device)
-    for start in range(0, len(id_rows), ITEMS_AT_ONCE):
+def embed_items(model: TwoTower, data: ServingData, items: np.ndarray | None = None) -> np.ndarray:
+    """Return [n, d + 1] for these items, or for all: a unit vector, then the item's prior."""
+    items = np.arange(len(data.items)) if items is None else items
+    vectors = torch.empty(len(items), model.spec.config.dimension + 1, device=model.device)
+    for start in range(0, len(items), ITEMS_AT_ONCE):
         span = slice(start, start + ITEMS_AT_ONCE)
-        block = features.take(np.arange(*span.indices(len(id_rows))))
-        inputs = to_device(FieldInputs.of(block, id_rows[span]), model.device)
-        trends = trend_inputs(recent[span])
-        if model.items.engagement is not None and totals is not None:
-            trends = np.hstack([trends, model.items.engagement.figures(block, totals[span])])
+        rows, block = items[span], data.items.features.take(items[span])
+        inputs = to_device(FieldInputs.of(block, data.items.id_rows[rows]), model.device)
+        trends = trend_inputs(data.recent[rows])
+        if model.items.engagement is not None and data.engagement is not None:
+            figures = model.items.engagement.figures(block, data.engagement[rows])
+            trends = np.hstack([trends, figures])
         vectors[span, :-1] = model.items(inputs)
         vectors[span, -1:] = model.items.prior(
             inputs, torch.from_numpy(trends[:, None]).to(model.device)
         )
     if penalty := model.spec.config.popularity_penalty:
-        vectors[:, -1] -= penalty * torch.from_numpy(np.log1p(recent[:, -1])).to(model.device)
-    return vectors
+        counts = torch.from_numpy(np.log1p(data.recent[items, -1]))
+        vectors[:, -1] -= penalty * counts.to(model.device)
+    return vectors.cpu().numpy()
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recsys.data.dataset import Histories
+from recsys.data.histories import Histories
 from recsys.data.ragged import ranges, round_up
 
 GAP_BUCKETS = 32

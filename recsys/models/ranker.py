@@ -11,7 +11,7 @@ from recsys.models.fields import FieldEncoder, FieldInputs, embedding
 DIMENSION, HIDDEN = 16, 64
 
 
-class Askers(NamedTuple):
+class UserMoments(NamedTuple):
     """P users, each at one moment."""
 
     history: Tensor
@@ -23,6 +23,8 @@ class Askers(NamedTuple):
 
 
 class Ranker(nn.Module):
+    """A small network over a user's and an item's features together, which predicts a click."""
+
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
         id_rows = int(dataset.items.id_rows.max()) + 1
@@ -39,11 +41,11 @@ class Ranker(nn.Module):
             nn.ReLU(), nn.Linear(HIDDEN, HIDDEN // 2), nn.ReLU(), nn.Linear(HIDDEN // 2, 1)
         )
 
-    def forward(self, askers: Askers, items: FieldInputs, candidates: Tensor) -> Tensor:
+    def forward(self, users: UserMoments, items: FieldInputs, candidates: Tensor) -> Tensor:
         """The logits of a click, [P, C], for `candidates` that are [P, C] rows of `items`."""
-        history = (self.history(askers.history) * askers.history_weights[..., None]).sum(1)
+        history = (self.history(users.history) * users.history_weights[..., None]).sum(1)
         user = torch.stack(
-            [history, *self.profile(askers.profiles), *self.context(askers.contexts)], 1
+            [history, *self.profile(users.profiles), *self.context(users.contexts)], 1
         )
         item = torch.stack(self.item(items), 1)
         product = user.sum(1)[:, None] * item.sum(1)[candidates]

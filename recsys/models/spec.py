@@ -16,6 +16,8 @@ StoredConfig = Annotated[
 
 
 class ModelSpec(BaseModel):
+    """A model's config and the sizes of its tables."""
+
     config: StoredConfig
     """With no `auto` left."""
     item_fields: list[Field]
@@ -37,5 +39,5 @@ class ModelSpec(BaseModel):
             context_fields=dataset.contexts.fields,
             item_rows=int(dataset.items.id_rows.max()) + 1,
             user_rows=int(dataset.users.id_rows.max()) + 1 if config.user_id else 0,
-            figures=dataset.exposures.figures.shape[1] if dataset.exposures else 0,
+            figures=dataset.impressions.figures.shape[1] if dataset.impressions else 0,
         )

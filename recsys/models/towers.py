@@ -36,6 +36,8 @@ class UserInputs(NamedTuple):
 
 
 class ItemTower(nn.Module):
+    """Gives an item a unit vector, and a prior that is added to its scores."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         config = spec.config
@@ -73,6 +75,8 @@ class ItemTower(nn.Module):
 
 
 class UserTower(nn.Module):
+    """Gives a history, a profile and a context one unit vector."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         config, dimension = spec.config, spec.config.dimension
@@ -137,6 +141,8 @@ class NewUserGate(nn.Module):
 
 
 class RepeatBoost(nn.Module):
+    """Raises or lowers the score of an item that the user has had before."""
+
     def __init__(self) -> None:
         super().__init__()
         self.network = nn.Sequential(nn.Linear(REPEAT_INPUTS, 16), nn.ReLU(), nn.Linear(16, 1))
@@ -148,6 +154,8 @@ class RepeatBoost(nn.Module):
 
 
 class TwoTower(nn.Module):
+    """The whole retrieval model."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.spec = spec
@@ -162,5 +170,6 @@ class TwoTower(nn.Module):
 
 
 def unit(vectors: Tensor) -> Tensor:
+    """Scale the last axis to unit length, in float32."""
     vectors = vectors.float()
     return vectors * (vectors * vectors).sum(-1, keepdim=True).add(1e-12).rsqrt()

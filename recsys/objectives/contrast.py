@@ -7,12 +7,14 @@ from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings, Share
+from recsys.common.settings import AUTO, Auto, Count, NonNegative, Positive, Settings, Share
 
 OPERATORS = ("mask", "crop", "reorder", "substitute", "insert")
 
 
 class Contrast(Settings):
+    """The settings that both contrastive tasks have."""
+
     weight: NonNegative = 0.0
     """Of this task's loss, beside the main one. 0 turns the task off."""
     temperature: Positive = 0.2
@@ -22,6 +24,8 @@ class Contrast(Settings):
 
 
 class ItemContrast(Contrast):
+    """The `train.item_contrast` section."""
+
     weight: Auto[NonNegative] = AUTO
     """Of this task's loss, beside the main one. 0 turns the task off."""
     items: Count = 512
@@ -39,6 +43,8 @@ class ItemContrast(Contrast):
 
 
 class HistoryContrast(Contrast):
+    """The `train.history_contrast` section."""
+
     users: Count = 64
     """Drawn for each step."""
     sampling: Literal["uniform", "inverse_activity"] = "uniform"

@@ -1,9 +1,11 @@
 """Augmenting a whole batch of histories at once, with CoSeRec's operators (Liu et al. 2021)."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from recsys.data.dataset import Histories
-from recsys.data.ragged import offsets_of
+from recsys.data.histories import Histories
+from recsys.data.ragged import offsets_of, owners_of
 from recsys.objectives.contrast import OPERATORS, HistoryContrast
 
 MASKED = -1
@@ -44,4 +46,4 @@ def augment(
     starts = offsets_of(copies)
     items = np.repeat(items, copies)
     items[starts[:-1][is_doubled]] = neighbours[is_doubled]
-    return Histories(starts[histories.offsets], items, np.repeat(histories.times, copies))
+    return replace(histories.select(owners_of(copies), starts[histories.offsets]), items=items)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from recsys.common.errors import ConfigError, suggest
 from recsys.data.dataset import UNKNOWN, Dataset, Part
 from recsys.data.features import Features
 from recsys.data.information import item_information
-from recsys.errors import ConfigError, suggest
 from recsys.objectives.contrast import ItemContrast
 
 
@@ -22,11 +22,13 @@ class ItemViews:
         )
         chances = (dataset.available(Part.TRAIN) & self._known.any(axis=1)).astype(float)
         if config.sampling == "inverse_exposure":
-            shown = dataset.exposures.before(Part.VALIDATION).items if dataset.exposures else None
+            impressions = (
+                dataset.impressions.before(Part.VALIDATION).items if dataset.impressions else None
+            )
             chances /= 1 + (
                 dataset.train_counts
-                if shown is None
-                else np.bincount(shown, minlength=len(chances))
+                if impressions is None
+                else np.bincount(impressions, minlength=len(chances))
             )
         self._cumulative = np.cumsum(chances / chances.sum())[:-1]
         self._group_of = _declared_groups(config.groups, names)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import relu, softplus
 
-from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
+from recsys.common.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
 
 
 @dataclass
@@ -38,6 +38,8 @@ class Scores:
 
 
 class Loss(Settings):
+    """The `loss` section. Calling it on a step's scores gives each positive's loss."""
+
     @property
     def scale(self) -> float:
         """What multiplies the cosines. It is applied to the user vectors, where it costs least."""
@@ -53,6 +55,8 @@ class Loss(Settings):
 
 
 class Softmax(Loss):
+    """Sampled softmax over the step's pool of negatives."""
+
     temperature: Auto[Positive] = AUTO
     """Divides the cosines. Lower values attend more to the hardest negatives."""
     log_q: bool = True
@@ -72,6 +76,8 @@ class Softmax(Loss):
 
 
 class Triplet(Loss):
+    """A pairwise loss. A subclass writes the `penalty` of one pair."""
+
     negatives_per_positive: Count = 64
     """The loss is their mean, so a margin means the same at any count."""
 
@@ -86,6 +92,8 @@ class Triplet(Loss):
 
 
 class TripletHinge(Triplet):
+    """A negative costs nothing once the positive leads it by the margin."""
+
     margin: NonNegative = 0.3
     """How far the positive's cosine should lead."""
 
@@ -94,6 +102,8 @@ class TripletHinge(Triplet):
 
 
 class TripletLogistic(Triplet):
+    """A smooth pairwise loss, as in BPR."""
+
     sigma: Positive = 10.0
     """Multiplies the difference of cosines."""
 
@@ -106,6 +116,8 @@ class TripletLogistic(Triplet):
 
 
 class Pointwise(Loss):
+    """Binary cross-entropy on each pair alone."""
+
     negatives_per_positive: Count = 3
     """Each counts as much as the positive."""
     sharpness: Positive = 10.0

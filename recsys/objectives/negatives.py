@@ -7,11 +7,13 @@ from typing import Protocol, Self
 import numpy as np
 from pydantic import model_validator
 
-from recsys.funnel.config import MiningConfig
-from recsys.settings import AUTO, Auto, Count, NonNegative, Settings
+from recsys.common.settings import AUTO, Auto, Count, NonNegative, Settings
+from recsys.objectives.mining import MiningConfig
 
 
 class NegativesConfig(Settings):
+    """The `negatives` section."""
+
     count: Auto[Count] = AUTO
     """Draws a step, shared by all its positives."""
     uniform: NonNegative = 0.5
@@ -57,6 +59,8 @@ class NegativesConfig(Settings):
 
 @dataclass
 class Pool:
+    """The negatives that a step's positives share."""
+
     items: np.ndarray
     """[N] distinct and sorted."""
     draws: np.ndarray
@@ -69,11 +73,15 @@ class Pool:
 
 
 class Sampler(Protocol):
+    """Draws a step's pool."""
+
     def sample(self, rng: np.random.Generator, positives: np.ndarray, owners: np.ndarray) -> Pool:
         """`positives` holds the step's items, one entry a copy, and `owners` their users."""
 
 
 class NegativeSampler:
+    """Draws from the configured mix of uniform, popular and in-batch negatives."""
+
     def __init__(self, config: NegativesConfig, frequencies: np.ndarray) -> None:
         """`frequencies` is [items]: the expected positives an epoch, after any re-sampling."""
         self._uniform, self._popular, self._in_batch = config.draws
@@ -117,8 +125,10 @@ def make_pool(
 
 
 def log_hit(log_missed: np.ndarray) -> np.ndarray:
+    """Return log(1 - exp(x)): from the chance of no draw to that of at least one."""
     return np.log(np.maximum(-np.expm1(log_missed.astype(np.float32)), 1e-30))
 
 
 def log_miss(chance: np.ndarray) -> np.ndarray:
+    """Return the log chance that one draw misses."""
     return np.log1p(-np.minimum(chance, 1 - 1e-12))

@@ -1,1 +1,1 @@
-"""Releases, indexes and the Retriever."""
+"""The Retriever, its requests, and the indexes that it searches."""

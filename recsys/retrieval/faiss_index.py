@@ -10,8 +10,8 @@ import faiss
 import numpy as np
 
 from recsys.data.ragged import round_up
-from recsys.retrieval.exact import Ranking
 from recsys.retrieval.indexes import Index
+from recsys.sources.ranking import Ranking
 
 logger = logging.getLogger(__name__)
 FILE = "index.faiss"
@@ -21,6 +21,8 @@ MAX_GPU_K = 2048
 
 
 class FaissIndex(Index):
+    """Any index that FAISS's factory can build."""
+
     def __init__(self, index: Any, vectors: np.ndarray) -> None:
         self._index, self._vectors = index, vectors
         self._gpu_lock = Lock()
@@ -81,6 +83,7 @@ class FaissIndex(Index):
 
 
 def has_gpu() -> bool:
+    """Tell whether FAISS finds a GPU."""
     return bool(faiss.get_num_gpus())
 
 

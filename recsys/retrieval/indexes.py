@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from recsys.data.dataset import Histories
-from recsys.retrieval.exact import Ranking, rank_all
-from recsys.retrieval.patches import changed_rows
-from recsys.settings import AUTO, Auto, Count, Settings
-from recsys.storage import read_json, write_json
+from recsys.common.settings import AUTO, Auto, Count, Settings
+from recsys.common.storage import read_json, write_json
+from recsys.data.histories import Histories
+from recsys.releases.patches import changed_rows
+from recsys.sources.ranking import Ranking, rank_all
 
 TUNING_K = 100
 EXACT_UP_TO = 50_000
@@ -47,7 +47,7 @@ class Patched(Index):
     def search(self, queries: np.ndarray, k: int) -> Ranking:
         old = self._index.search(queries, k + min(k, len(self._changed)))
         scores = np.where(self._is_changed[old.items], -np.inf, old.scores)
-        nothing = Histories(np.zeros(len(queries) + 1, dtype=int), *np.zeros((2, 0), dtype=int))
+        nothing = Histories.empty(len(queries))
         everything = np.ones(len(self._changed), dtype=bool)
         users, fresh = torch.from_numpy(queries), torch.from_numpy(self._fresh)
         new = rank_all(lambda block: users[block] @ fresh.T, everything, nothing, k)
@@ -66,6 +66,8 @@ def patched(index: Index | None, old: np.ndarray, new: np.ndarray) -> Index | No
 
 
 class IndexConfig(Settings):
+    """The `index` section. A subclass builds and opens one kind of `Index`."""
+
     overlap: Annotated[float, Field(gt=0, le=1)] = 0.95
     """The share of the exact top k that the index must find, on validation queries."""
     k: Count = TUNING_K
@@ -92,6 +94,8 @@ def _ladder(first: int, last: int) -> tuple[int, ...]:
 
 
 class Faiss(IndexConfig):
+    """An index that FAISS builds from a description."""
+
     def factory(self, items: int, width: int) -> str:
         """FAISS's description of the index."""
         return "Flat"
@@ -108,10 +112,12 @@ class Faiss(IndexConfig):
 
 
 class Exact(Faiss):
-    pass
+    """Every item is scored."""
 
 
 class Hnsw(Faiss):
+    """A graph of near neighbours."""
+
     links: Annotated[Count, Field(ge=2)] = 24
     """Neighbours of a node."""
 
@@ -122,6 +128,8 @@ class Hnsw(Faiss):
 
 
 class Ivf(Faiss):
+    """Clusters of items, of which a search visits the nearest."""
+
     clusters: Auto[Count] = AUTO
     """`auto`: twice the square root of the number of items."""
 
@@ -136,6 +144,8 @@ class Ivf(Faiss):
 
 
 class IvfPq(Ivf):
+    """Clusters of compressed vectors."""
+
     def factory(self, items: int, width: int) -> str:
         # A byte for every 4 numbers, once the width is padded; tiny catalogues cannot train 8 bits.
         bits = int(np.clip(np.log2(items), 1, 8))
@@ -143,18 +153,22 @@ class IvfPq(Ivf):
 
 
 class Automatic(Exact):
+    """The kind that suits the size of the catalogue."""
+
     def suited_to(self, items: int) -> IndexConfig:
         chosen = Exact if items <= EXACT_UP_TO else Hnsw if items <= HNSW_UP_TO else Ivf
         return chosen(**self.model_dump()).suited_to(items)
 
 
 def save_index(config: IndexConfig, index: Index, folder: Path, **notes: Any) -> None:
+    """Write an index, and its config with the tuned effort."""
     tuned = config.model_copy(update={"effort": index.effort})
     write_json(folder / "index.json", {"config": tuned.dump(), **notes})
     index.save(folder)
 
 
 def stored_config(folder: Path) -> IndexConfig:
+    """Return the config of the index in a folder."""
     return IndexConfig.parse(read_json(folder / "index.json")["config"], "index")
 
 
@@ -171,6 +185,7 @@ def serving_index(folder: Path, vectors: np.ndarray) -> Index | None:
 
 
 def open_index(folder: Path, vectors: np.ndarray) -> Index:
+    """Open the index in a folder. `vectors` are those that it was built from."""
     config = stored_config(folder)
     index = config.open(folder, vectors)
     index.effort = config.effort

@@ -10,16 +10,18 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from recsys.errors import ConfigError, RecsysError
-from recsys.retrieval.exact import Ranking
+from recsys.common.errors import ConfigError, RecsysError
+from recsys.common.settings import Count
 from recsys.retrieval.indexes import Hnsw, Index, IndexConfig
-from recsys.settings import Count
+from recsys.sources.ranking import Ranking
 
 MILVUS_ROWS_AT_ONCE = 4096
 MILVUS_QUERIES_AT_ONCE = 256
 
 
 class Hnswlib(IndexConfig):
+    """A graph of near neighbours, built by hnswlib."""
+
     links: Annotated[Count, Field(ge=2)] = 24
     """Neighbours of a node."""
 
@@ -39,6 +41,8 @@ class Hnswlib(IndexConfig):
 
 
 class HnswlibIndex(Index):
+    """An open hnswlib graph."""
+
     def __init__(self, graph: Any) -> None:
         self._graph = graph
 
@@ -60,6 +64,8 @@ class HnswlibIndex(Index):
 
 
 class Milvus(IndexConfig):
+    """A collection in Milvus, or in Milvus Lite."""
+
     uri: str | None = Field(default=None, pattern=r"^https?://[^@]+$")
     """A cluster's address. Its token goes in `MILVUS_TOKEN`. By default Milvus Lite runs."""
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from recsys.data.labels import FORMULA
+from recsys.common.labels import FORMULA
+from recsys.common.storage import replacing
 from recsys.data.ragged import owners_of, ranges
 from recsys.retrieval.requests import Recommendation
-from recsys.storage import replacing
 
 COLUMNS = {
     "user_id": pa.string(),
@@ -26,6 +26,7 @@ COLUMNS = {
 
 
 def answers_table(users: list[str], answers: list[Recommendation]) -> pa.Table:
+    """Return one row for each item of each answer."""
     items, scores = (
         list(chain(*(getattr(a, name) for a in answers))) for name in ("items", "scores")
     )

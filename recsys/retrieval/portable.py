@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,22 +12,37 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor, nn
 
-from recsys.data.dataset import Histories
-from recsys.errors import ConfigError
-from recsys.logs import quiet
+from recsys.common.errors import ConfigError
+from recsys.common.logs import quiet
+from recsys.common.storage import replacing
+from recsys.data.queries import Queries
 from recsys.models.fields import FieldInputs
-from recsys.models.inference import Queries
 from recsys.models.packing import Packed, gap_buckets
 from recsys.models.towers import UserInputs, UserTower
-from recsys.retrieval.release import Release
-from recsys.storage import replacing
+from recsys.releases.files import load_release
+from recsys.releases.release import Release
+
+
+def write_portable(path: Path, folder: Path) -> Iterator[str]:
+    """Write a release's item vectors and user tower into a folder, and say what was written."""
+    release, tower = load_release(path), folder / "user_tower.onnx"
+    write_item_vectors(release, folder / "items.parquet")
+    yield f"Wrote {folder / 'items.parquet'}"
+    try:
+        write_user_tower(release, tower)
+        yield f"Wrote {tower}"
+    except ConfigError as error:
+        if tower.exists():
+            raise ConfigError(f"{tower} is from an earlier export. {error}") from None
+        yield f"Left out {tower}. {error}"
 
 
 def write_item_vectors(release: Release, path: Path) -> None:
+    """Write each item's id, availability and vector as Parquet."""
     vectors = release.item_vectors
     columns = {
-        "item_id": release.knowledge.items.ids,
-        "available": release.knowledge.available,
+        "item_id": release.data.items.ids,
+        "available": release.data.available,
         "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
     }
     with replacing(path) as scratch:
@@ -66,10 +82,11 @@ def onnx_inputs(release: Release, query: Queries) -> dict[str, np.ndarray]:
 
 
 def write_user_tower(release: Release, path: Path) -> None:
+    """Export the user tower to ONNX, for one request at a time."""
     if not find_spec("onnxscript"):
         raise ConfigError("Writing ONNX needs recsys's `onnx` extra, which installs onnxscript.")
-    query = release.knowledge.queries(np.zeros(1, dtype=int))
-    query.histories = Histories(np.array([0, 3]), np.zeros(3, dtype=int), np.zeros(3, dtype=int))
+    query = release.data.queries(np.zeros(1, dtype=int))
+    query.histories = release.data.histories.select(np.zeros(3, dtype=int), np.array([0, 3]))
     example = {name: torch.from_numpy(array) for name, array in onnx_inputs(release, query).items()}
     is_ragged = {name: name.endswith(("history", "gaps", "tokens", "weights")) for name in example}
     for name in ("profile", "context"):

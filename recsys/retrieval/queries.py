@@ -4,33 +4,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recsys.data.dataset import UNKNOWN, UNTIMED, Histories
+from recsys.common.errors import QueryError, suggest
+from recsys.data.dataset import UNKNOWN
 from recsys.data.features import Features
+from recsys.data.histories import UNTIMED, Histories
+from recsys.data.queries import Queries
 from recsys.data.ragged import offsets_of
+from recsys.data.serving_data import ServingData
 from recsys.data.transforms import TRANSFER
-from recsys.errors import QueryError, suggest
-from recsys.models.inference import Queries
-from recsys.retrieval.release import Knowledge
 from recsys.retrieval.requests import Event, Request, feature_columns, nanoseconds
 
 
-def build_queries(known: Knowledge, requests: Sequence[Request]) -> tuple[Queries, list[list[str]]]:
+def build_queries(
+    data: ServingData, requests: Sequence[Request]
+) -> tuple[Queries, list[list[str]]]:
     """The queries, and for each the items that the release does not know."""
-    users = known.users.find(request.user_id for request in requests)
-    offsets = known.histories.offsets
+    users = data.users.find(request.user_id for request in requests)
+    offsets = data.histories.offsets
     stops = np.where(users >= 0, offsets[users + 1], offsets[users])
-    histories = known.histories.cut(offsets[users], stops)
+    histories = data.histories.cut(offsets[users], stops)
     unknown: list[list[str]] = [[] for _ in requests]
     if any(request.history is not None for request in requests):
-        given = _histories(known, [request.history or [] for request in requests], unknown)
+        given = _histories(data, [request.history or [] for request in requests], unknown)
         _borrow_times(given, histories)
         is_stored = np.array([request.history is None for request in requests])
         histories = histories.where(is_stored[histories.owners]).followed_by(given)
     if any(request.events for request in requests):
-        fresh = _histories(known, [request.events for request in requests], unknown)
+        fresh = _histories(data, [request.events for request in requests], unknown)
         histories = histories.followed_by(fresh)
 
-    profiles = known.users.features.take(users)
+    profiles = data.users.features.take(users)
     pairs = enumerate(zip(requests, users.tolist(), strict=True))
     if others := [n for n, (request, user) in pairs if user < 0 or request.profile is not None]:
         [carried] = profiles.take(np.array(others)).transferred().values() or [[None] * len(others)]
@@ -39,24 +42,24 @@ def build_queries(known: Knowledge, requests: Sequence[Request]) -> tuple[Querie
             for n, vector in zip(others, carried, strict=True)
         ]
         profiles = profiles.replacing(np.array(others), _features(profiles, given_profiles, "user"))
-    stated = [known.traits.scenario | request.context for request in requests]
-    contexts = _features(known.no_context, stated, "context")
-    id_rows = np.where(users >= 0, known.users.id_rows[users], UNKNOWN)
+    stated = [data.traits.scenario | request.context for request in requests]
+    contexts = _features(data.no_context, stated, "context")
+    id_rows = np.where(users >= 0, data.users.id_rows[users], UNKNOWN)
     return Queries(histories, id_rows, profiles, contexts), unknown
 
 
-def allowed_items(known: Knowledge, request: Request) -> np.ndarray:
+def allowed_items(data: ServingData, request: Request) -> np.ndarray:
     """[items] what passes the request's `allow` and `where`."""
-    choices = [] if request.allow is None else [known.items.find(request.allow)]
+    choices = [] if request.allow is None else [data.items.find(request.allow)]
     for name, values in request.where.items():
-        if name not in known.facets:
-            hint = suggest(name, known.facets)
+        if name not in data.facets:
+            hint = suggest(name, data.facets)
             raise QueryError(f"'{name}' is not a category or tags feature of items. {hint}")
         values = [values] if isinstance(values, str) else values
         choices.append(
-            np.concatenate([[], *(known.facet(name, v) for v in set(values))]).astype(int)
+            np.concatenate([[], *(data.facet(name, v) for v in set(values))]).astype(int)
         )
-    allowed = known.available
+    allowed = data.available
     for items in choices:
         chosen = np.zeros_like(allowed)
         chosen[items[items >= 0]] = True
@@ -64,18 +67,19 @@ def allowed_items(known: Knowledge, request: Request) -> np.ndarray:
     return allowed
 
 
-def denied_items(known: Knowledge, requests: Sequence[Request]) -> Histories:
-    return _histories(known, [request.deny for request in requests], [[] for _ in requests])
+def denied_items(data: ServingData, requests: Sequence[Request]) -> Histories:
+    """Return each request's `deny` list as a history."""
+    return _histories(data, [request.deny for request in requests], [[] for _ in requests])
 
 
 def _histories(
-    known: Knowledge, lists: Sequence[Sequence[str | Event]], unknown: list[list[str]]
+    data: ServingData, lists: Sequence[Sequence[str | Event]], unknown: list[list[str]]
 ) -> Histories:
     events = [event for events in lists for event in events]
     ids = [event if isinstance(event, str) else event.item_id for event in events]
     offsets = offsets_of(np.array([len(events) for events in lists]))
     times = np.array([nanoseconds(event) for event in events], dtype=np.int64)
-    histories = Histories(offsets, known.items.find(ids).astype(np.int32), times)
+    histories = Histories(offsets, data.items.find(ids).astype(np.int32), {"times": times})
     is_known = histories.items >= 0
     if is_known.all():
         return histories

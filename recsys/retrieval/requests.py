@@ -15,10 +15,10 @@ from pydantic import (
     model_validator,
 )
 
+from recsys.common.errors import QueryError, suggest
+from recsys.common.labels import MAX_ID_LENGTH, clean_label, split_tags
 from recsys.data import transforms
-from recsys.data.dataset import SECOND, UNTIMED
-from recsys.data.labels import MAX_ID_LENGTH, clean_label, split_tags
-from recsys.errors import QueryError, suggest
+from recsys.data.histories import SECOND, UNTIMED
 
 Label = Annotated[
     str,
@@ -37,6 +37,8 @@ _VALUES: dict[str, TypeAdapter[Any]] = {
 
 
 class Event(BaseModel):
+    """An item in a history, with its time."""
+
     model_config = ConfigDict(extra="forbid")
 
     item_id: Label
@@ -51,6 +53,8 @@ class Event(BaseModel):
 
 
 class Request(BaseModel):
+    """One user's request for items. Every field is optional."""
+
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     user_id: Label | None = None
@@ -75,6 +79,8 @@ class Request(BaseModel):
 
 @dataclass
 class Recommendation:
+    """The items for one request, best first."""
+
     items: list[str]
     scores: list[float]
     source: Literal["model", "groups", "popular"] = "model"
@@ -84,6 +90,7 @@ class Recommendation:
 
 
 def parse_request(**fields: Any) -> Request:
+    """Return a `Request`, or raise a `QueryError` that names the wrong field."""
     try:
         return Request(**fields)
     except ValidationError as error:
@@ -97,6 +104,7 @@ def explain(errors: Sequence[Any]) -> str:
 
 
 def nanoseconds(event: str | Event) -> int:
+    """Return an event's time, or `UNTIMED` for a bare id."""
     if isinstance(event, str):
         return UNTIMED
     moment = _aware(event.time)

@@ -10,20 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recsys.data.dataset import Histories
-from recsys.data.labels import clean_label
+from recsys.common.errors import UnknownItem
+from recsys.common.labels import clean_label
+from recsys.data.histories import Histories
+from recsys.data.queries import Queries
 from recsys.data.trends import trend_inputs
-from recsys.errors import UnknownItem
-from recsys.models.inference import Queries, embed_users
-from recsys.retrieval.edits import FORGOTTEN, add_items, forget_users, set_available
-from recsys.retrieval.exact import Ranking, rank_all
+from recsys.models.inference import embed_users
+from recsys.releases.edits import FORGOTTEN, add_items, forget_users, set_available
+from recsys.releases.files import load_release
+from recsys.releases.release import Release
 from recsys.retrieval.indexes import Index, patched, serving_index
-from recsys.retrieval.patches import apply_patch
 from recsys.retrieval.queries import allowed_items, build_queries, denied_items
-from recsys.retrieval.release import Release
 from recsys.retrieval.requests import Recommendation, Request, feature_columns, parse_request
-from recsys.retrieval.search import Search
-from recsys.retrieval.store import find_release
+from recsys.sources.ranking import Ranking, rank_all
+from recsys.sources.tower import Search
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -33,29 +33,41 @@ ITEMS_AT_ONCE = 2**18
 
 
 class Retriever:
+    """Answers requests for items from one release.
+
+    `Retriever.load()` opens a project's current release, `recommend` gives a user's best items and
+    `similar` an item's nearest. A Retriever never changes: `with_items` and `without` return
+    new ones.
+    """
+
     def __init__(self, release: Release, index: Index | None = None) -> None:
         """With no index, every item is scored."""
-        self.release, self.known = release, release.knowledge
+        self.release, self.data, self.index = release, release.data, index
         self.item_vectors = torch.from_numpy(release.item_vectors).to(release.model.device)
-        self._search = Search(release.model, self.item_vectors, self.known.traits.repeats, index)
+        self._search = Search(release.model, self.item_vectors, self.data.traits.repeats, index)
 
     @classmethod
     def load(cls, path: Path | str = ".") -> Self:
         """Open a release's folder, or the current release of a project or a store."""
-        folder = find_release(Path(path))
-        base = Release.load(folder)
-        release, index = apply_patch(base, folder), serving_index(folder, base.item_vectors)
-        return cls(release, patched(index, base.item_vectors, release.item_vectors))
+        release = load_release(Path(path))
+        indexed = release.whole.item_vectors
+        index = patched(serving_index(release.folder, indexed), indexed, release.item_vectors)
+        return cls(release, index)
+
+    @property
+    def name(self) -> str:
+        """The release's number, or the name of its folder."""
+        return self.release.folder.name
 
     def with_items(self, items: Mapping[Any, dict[str, Any]]) -> "Retriever":
         """A Retriever that also has these items, each given by its id and its features."""
-        columns = feature_columns(self.known.items.features.fields, list(items.values()), "item")
+        columns = feature_columns(self.data.items.features.fields, list(items.values()), "item")
         return self._edited(add_items(self.release, _labels(items), columns))
 
     def without(self, items: Iterable[Any] = (), users: Iterable[Any] = ()) -> "Retriever":
         """A Retriever that never returns these items, and knows nothing of these users."""
-        withdrawn = self.known.items.find(_labels(items))
-        gone = self.known.users.find(_labels(users))
+        withdrawn = self.data.items.find(_labels(items))
+        gone = self.data.users.find(_labels(users))
         release = set_available(self.release, withdrawn[withdrawn >= 0], False)
         return self._edited(forget_users(release, gone[gone >= 0]))
 
@@ -71,9 +83,9 @@ class Retriever:
         answers = {}
         for (k, _), places in groups.items():
             group = [requests[place] for place in places]
-            queries, unknown = build_queries(self.known, group)
-            denied = denied_items(self.known, group) if any(r.deny for r in group) else None
-            allowed = allowed_items(self.known, group[0])
+            queries, unknown = build_queries(self.data, group)
+            denied = denied_items(self.data, group) if any(r.deny for r in group) else None
+            allowed = allowed_items(self.data, group[0])
             ranking = self.rank(queries, min(k, len(allowed)), allowed, denied)
             sources = self.sources(queries).tolist()
             for row, place in enumerate(places):
@@ -88,31 +100,31 @@ class Retriever:
 
         from recsys.retrieval.output import ranked_table
 
-        k = min(parse_request(k=k).k, len(self.known.items))
-        ids, items = self.known.users.ids, pa.array(self.known.items.ids, pa.string())
+        k = min(parse_request(k=k).k, len(self.data.items))
+        ids, items = self.data.users.ids, pa.array(self.data.items.ids, pa.string())
         users = np.flatnonzero([id_ != FORGOTTEN for id_ in ids])
         for block in np.array_split(users, -(-len(users) // max(1, ITEMS_AT_ONCE // k))):
-            ranking = self.rank(self.known.queries(block), k)
+            ranking = self.rank(self.data.queries(block), k)
             found = ranking.items >= 0
             lists = items.take(ranking.items[found]), ranking.scores[found]
             yield ranked_table([ids[user] for user in block.tolist()], found.sum(axis=1), *lists)
 
     def count_popular(self) -> int:
         """How many of the stored users get popular items, as nothing is known of them."""
-        idle = np.flatnonzero(self.known.histories.lengths == 0)
-        idle = idle[[self.known.users.ids[user] != FORGOTTEN for user in idle.tolist()]]
-        return int((self.sources(self.known.queries(idle)) == "popular").sum())
+        idle = np.flatnonzero(self.data.histories.lengths == 0)
+        idle = idle[[self.data.users.ids[user] != FORGOTTEN for user in idle.tolist()]]
+        return int((self.sources(self.data.queries(idle)) == "popular").sum())
 
     def similar(self, item_id: object, k: int = 10, **filters: Any) -> Recommendation:
         """The k items with the highest cosine. `filters` are `allow`, `deny` and `where`."""
         request = parse_request(events=[item_id], k=k, **filters)
-        [item] = self.known.items.find([str(request.events[0])])
+        [item] = self.data.items.find([str(request.events[0])])
         if item < 0:
             raise UnknownItem(f"The release has no item {item_id!r}.")
         vector = self.item_vectors[item : item + 1].clone()
         vector[:, -1] = 0
-        request.deny = [*request.deny, self.known.items.ids[item]]
-        allowed, denied = allowed_items(self.known, request), denied_items(self.known, [request])
+        request.deny = [*request.deny, self.data.items.ids[item]]
+        allowed, denied = allowed_items(self.data, request), denied_items(self.data, [request])
         ranking = self._search.nearest(vector, denied, min(k, len(allowed)), allowed)
         return self._named(ranking, 0)
 
@@ -124,9 +136,12 @@ class Retriever:
         denied: Histories | None = None,
         users: Tensor | None = None,
     ) -> Ranking:
-        """Rank by position, not id. `allowed` is an [items] mask; `users` saves an `embed`."""
+        """Rank items for queries that are already arrays, as evaluation does.
+
+        `allowed` is an [items] mask, and `users` are the queries' vectors if already known.
+        """
         users = self.embed(queries) if users is None else users
-        allowed = self.known.available if allowed is None else allowed
+        allowed = self.data.available if allowed is None else allowed
         ranking = self._search.run(users, queries.histories, k, allowed, denied)
         sources = self.sources(queries)
         for source in set(sources.tolist()) - {"model"}:
@@ -150,7 +165,7 @@ class Retriever:
         return embed_users(self.release.model, queries, self.item_vectors)
 
     def _by_popularity(self, block: slice) -> Tensor:
-        return torch.from_numpy(self.known.popularity).repeat(block.stop - block.start, 1)
+        return torch.from_numpy(self.data.popularity).repeat(block.stop - block.start, 1)
 
     def _by_type(self, queries: Queries) -> Callable[[slice], Tensor]:
         """Items of the types nearest to each user's, and within a type the popular ones."""
@@ -163,18 +178,18 @@ class Retriever:
     def _item_types(self) -> tuple[Tensor, Tensor]:
         groups = self.release.model.groups
         assert groups
-        types = groups("items", self.known.items.features)
+        types = groups("items", self.data.items.features)
         # As in the towers, recent counts have a say only where the model was judged on the future.
-        counts = self.known.recent if self.known.traits.cutoffs else self.known.recent[:, -1:]
+        counts = self.data.recent if self.data.traits.cutoffs else self.data.recent[:, -1:]
         popularity = groups.config.popularity * trend_inputs(counts).mean(axis=1)
         return types, torch.from_numpy(popularity).to(types.device)
 
     def _edited(self, release: Release) -> "Retriever":
         old = self.release.item_vectors
-        return Retriever(release, patched(self._search.index, old, release.item_vectors))
+        return Retriever(release, patched(self.index, old, release.item_vectors))
 
     def _named(self, ranking: Ranking, row: int) -> Recommendation:
-        ids, found = self.known.items.ids, ranking.items[row] >= 0
+        ids, found = self.data.items.ids, ranking.items[row] >= 0
         items = [ids[item] for item in ranking.items[row, found].tolist()]
         return Recommendation(items, ranking.scores[row, found].tolist())
 

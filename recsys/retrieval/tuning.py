@@ -3,16 +3,17 @@
 import logging
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from recsys.models.inference import Queries
-from recsys.retrieval.exact import Ranking
-from recsys.retrieval.indexes import Index, IndexConfig
-from recsys.retrieval.release import Release
+from recsys.common.settings import AUTO
+from recsys.data.queries import Queries
+from recsys.releases.release import Release
+from recsys.retrieval.indexes import Index, IndexConfig, save_index
 from recsys.retrieval.retriever import Retriever
-from recsys.retrieval.search import Search
-from recsys.settings import AUTO
+from recsys.sources.ranking import Ranking
+from recsys.sources.tower import Search
 
 logger = logging.getLogger(__name__)
 TUNING_QUERIES = 1000
@@ -20,6 +21,8 @@ TUNING_QUERIES = 1000
 
 @dataclass
 class Trial:
+    """How an index did at one effort."""
+
     effort: int
     overlap: float
     milliseconds: float
@@ -39,17 +42,17 @@ def tune(config: IndexConfig, index: Index, release: Release, queries: Queries) 
     if not queries.are_blank.all():
         # These get popular items, and never reach the index.
         queries = queries.take(np.flatnonzero(~queries.are_blank))
-    exact, known = Retriever(release), release.knowledge
+    exact, data = Retriever(release), release.data
     # An effort so low that exact search has to step in must not look perfect.
     indexed = Search(
-        release.model, exact.item_vectors, known.traits.repeats, index, fills_short_lists=False
+        release.model, exact.item_vectors, data.traits.repeats, index, fills_short_lists=False
     )
     users, k = exact.embed(queries), min(config.k, len(release.item_vectors))
-    expected = replace(indexed, index=None).run(users, queries.histories, k, known.available)
+    expected = replace(indexed, index=None).run(users, queries.histories, k, data.available)
     trials = []
     for index.effort in config.efforts if config.effort == AUTO else [config.effort]:
         start = time.perf_counter()
-        found = indexed.run(users, queries.histories, k, known.available)
+        found = indexed.run(users, queries.histories, k, data.available)
         milliseconds = (time.perf_counter() - start) / len(queries) * 1000
         shares = overlaps(found, expected)
         trials.append(Trial(index.effort, float(shares.mean()), milliseconds))
@@ -62,4 +65,22 @@ def tune(config: IndexConfig, index: Index, release: Release, queries: Queries) 
             trials[-1].overlap,
             config.overlap,
         )
+    return trials
+
+
+def write_index(
+    config: IndexConfig, release: Release, folder: Path, queries: Queries | None = None
+) -> list[Trial]:
+    """Build, tune and save an index. By default it is tuned on a sample of the stored users."""
+    if queries is None:
+        active = np.flatnonzero(release.data.histories.lengths)
+        sample = np.random.default_rng(0).permutation(active)[:TUNING_QUERIES]
+        queries = release.data.queries(sample)
+    config = config.suited_to(len(release.item_vectors))
+    index = config.build(release.item_vectors)
+    trials = tune(config, index, release, queries)
+    tuning = [{"effort": trial.effort, "overlap": trial.overlap} for trial in trials]
+    save_index(config, index, folder, tuning=tuning)
+    summary = "%s index: overlap %.3f with exact search at effort %d."
+    logger.info(summary, type(config).__name__, trials[-1].overlap, trials[-1].effort)
     return trials

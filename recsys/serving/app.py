@@ -3,25 +3,42 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from recsys import __version__
-from recsys.errors import QueryError, UnknownItem
-from recsys.logs import set_up_logging
+from recsys.common.errors import QueryError, UnknownItem
+from recsys.common.logs import set_up_logging
+from recsys.common.version import VERSION
 from recsys.retrieval.requests import Recommendation, explain
 from recsys.serving.batcher import Batcher
 from recsys.serving.guard import Guard, Meters
 from recsys.serving.live import Live
 from recsys.serving.schemas import MAX_K, Answer, RecommendBody, SimilarBody
+
+
+class JsonRoute(APIRoute):
+    """Validates a body straight from its bytes, as JSON under any content type.
+
+    FastAPI's own handling of a body would cost as much as the retrieval.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        if not (body := get_type_hints(self.endpoint).get("body")):
+            return super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            return await self.endpoint(body.model_validate_json(await request.body()))
+
+        return handle
 
 
 def create_app(path: Path) -> FastAPI:
@@ -35,7 +52,8 @@ def create_app(path: Path) -> FastAPI:
         yield
         following.cancel()
 
-    app = FastAPI(title="recsys", version=__version__, lifespan=lifespan)
+    app = FastAPI(title="recsys", version=VERSION, lifespan=lifespan)
+    app.router.route_class = JsonRoute
     app.add_middleware(Guard, meters=meters)
     for kind in (QueryError, ValidationError, RequestValidationError):
         app.add_exception_handler(kind, _refusal)
@@ -43,17 +61,6 @@ def create_app(path: Path) -> FastAPI:
     def reply(found: Recommendation, release: str) -> Response:
         meters.answers.labels(found.source).inc()
         return Response(to_json(vars(found) | {"release": release}), media_type="application/json")
-
-    async def recommend_fast(request: Request) -> Response:
-        return reply(*await batcher.submit(RecommendBody.model_validate_json(await request.body())))
-
-    async def similar_fast(request: Request) -> Response:
-        return await similar(SimilarBody.model_validate_json(await request.body()))
-
-    # These plain routes answer first. They take JSON under any content type, and skip FastAPI's
-    # work, which would cost as much as the retrieval. Their twins below describe them for OpenAPI.
-    app.router.add_route("/recommend", recommend_fast, ["POST"], include_in_schema=False)
-    app.router.add_route("/similar", similar_fast, ["POST"], include_in_schema=False)
 
     @app.post("/recommend", response_model=Answer)
     async def recommend(body: RecommendBody) -> Response:
@@ -70,18 +77,18 @@ def create_app(path: Path) -> FastAPI:
     @app.post("/similar", response_model=Answer)
     async def similar(body: SimilarBody) -> Response:
         """The items nearest to an item."""
-        served = live.served
-        return reply(served.retriever.similar(**body.model_dump()), served.name)
+        retriever = live.retriever
+        return reply(retriever.similar(**body.model_dump()), retriever.name)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
         """`stale` means that the store's current release could not be loaded."""
-        served = live.served
+        retriever = live.retriever
         status = "stale" if live.problem else "ok"
         return {
             "status": status,
-            "release": served.name,
-            "items": len(served.retriever.known.items),
+            "release": retriever.name,
+            "items": len(retriever.data.items),
         }
 
     @app.get("/metrics", response_class=Response)
@@ -93,6 +100,7 @@ def create_app(path: Path) -> FastAPI:
 
 
 def from_environment() -> FastAPI:
+    """Create the app for the path in `RECSYS_RELEASE`, as each worker process does."""
     set_up_logging()
     return create_app(Path(os.environ["RECSYS_RELEASE"]))
 

@@ -3,7 +3,8 @@
 import asyncio
 
 from recsys.retrieval.requests import Recommendation, Request
-from recsys.serving.live import Live, Served
+from recsys.retrieval.retriever import Retriever
+from recsys.serving.live import Live
 
 MAX_BATCH = 64
 Answer = tuple[Recommendation, str]
@@ -12,6 +13,8 @@ Waiting = tuple[Request, "asyncio.Future[Answer]"]
 
 
 class Batcher:
+    """Collects the requests of one turn of the event loop, and answers them as a batch."""
+
     def __init__(self, live: Live) -> None:
         self._live = live
         self._waiting: list[Waiting] = []
@@ -27,19 +30,19 @@ class Batcher:
         batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
         if self._waiting:
             asyncio.get_running_loop().call_soon(self._drain)
-        _answer(self._live.served, [(request, f) for request, f in batch if not f.cancelled()])
+        _answer(self._live.retriever, [(request, f) for request, f in batch if not f.cancelled()])
 
 
-def _answer(served: Served, batch: list[Waiting]) -> None:
+def _answer(retriever: Retriever, batch: list[Waiting]) -> None:
     try:
-        answers = served.retriever.recommend_many([request for request, _ in batch])
+        answers = retriever.recommend_many([request for request, _ in batch])
     except Exception as error:
         if len(batch) == 1:
             batch[0][1].set_exception(error)
             return
         # One bad request must not fail its neighbours.
         for waiting in batch:
-            _answer(served, [waiting])
+            _answer(retriever, [waiting])
     else:
         for (_, future), answer in zip(batch, answers, strict=True):
-            future.set_result((answer, served.name))
+            future.set_result((answer, retriever.name))

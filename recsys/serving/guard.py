@@ -14,6 +14,8 @@ BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 
 
 class Meters:
+    """The Prometheus metrics of the service."""
+
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         self.seconds = Histogram(
@@ -36,6 +38,8 @@ class Meters:
 
 
 class Guard:
+    """ASGI middleware that limits a body's size, and times each request."""
+
     def __init__(self, app: ASGIApp, meters: Meters) -> None:
         self._app, self._meters = app, meters
 

@@ -12,6 +12,8 @@ MAX_HISTORY = 5000
 
 
 class RecommendBody(Request):
+    """A request for a user's items."""
+
     history: list[Label | Event] | None = Field(default=None, max_length=MAX_HISTORY)
     """Items, oldest first, in place of the stored history."""
     events: list[Label | Event] = Field(default_factory=list, max_length=MAX_HISTORY)
@@ -21,6 +23,8 @@ class RecommendBody(Request):
 
 
 class SimilarBody(BaseModel):
+    """A request for the items nearest to one."""
+
     model_config = ConfigDict(extra="forbid")
 
     item_id: Label
@@ -31,6 +35,8 @@ class SimilarBody(BaseModel):
 
 
 class Answer(BaseModel):
+    """Items, best first, and the release that gave them."""
+
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     items: list[str]

@@ -2,11 +2,11 @@
 
 import logging
 
-from recsys import layout
+from recsys.common import paths
+from recsys.common.storage import write_json
 from recsys.config import Config
 from recsys.data.prepare import prepare
-from recsys.stages import tracked
-from recsys.storage import write_json
+from recsys.project.stage_runs import tracked
 
 logger = logging.getLogger(__name__)
 
@@ -14,8 +14,8 @@ logger = logging.getLogger(__name__)
 def run(config: Config) -> None:
     prepared = prepare(config.data, config.split, config.project)
     report = prepared.report
-    prepared.dataset.save(config.project / layout.DATA)
-    write_json(config.project / layout.DATA_REPORT, report)
+    prepared.dataset.save(config.project / paths.DATA)
+    write_json(config.project / paths.DATA_REPORT, report)
     summary = "Kept {rows_kept:,} of {rows_read:,} rows: {users:,} users and {items:,} items."
     logger.info(summary.format(**report) + " (Simulated data.)" * report["simulated"])
     for reason, count in report["dropped"].items():

@@ -3,28 +3,28 @@
 import csv
 import logging
 
-from recsys import layout
+from recsys.common import paths
+from recsys.common.storage import read_json
 from recsys.config import Config
-from recsys.experiments.report import run_report
-from recsys.stages import tracked
-from recsys.storage import read_json
+from recsys.project.stage_runs import tracked
+from recsys.reporting.pages import run_report
 
 logger = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
     root = config.project
-    with (root / layout.CURVES).open(encoding="utf-8") as file:
+    with (root / paths.CURVES).open(encoding="utf-8") as file:
         curves = [{key: float(cell) for key, cell in row.items()} for row in csv.DictReader(file)]
     page = run_report(
-        data=read_json(root / layout.DATA_REPORT),
-        metrics=read_json(root / layout.METRICS),
-        details=read_json(root / layout.DETAILS),
-        training=read_json(root / layout.MODEL / "training.json"),
-        index=read_json(root / layout.INDEXES / layout.SNAPSHOT.name / "index.json"),
+        data=read_json(root / paths.DATA_REPORT),
+        metrics=read_json(root / paths.METRICS),
+        details=read_json(root / paths.DETAILS),
+        training=read_json(root / paths.MODEL / "training.json"),
+        index=read_json(root / paths.INDEXES / paths.SNAPSHOT.name / "index.json"),
         curves=curves,
     )
-    (root / layout.REPORT).write_text(page, encoding="utf-8")
-    logger.info("Wrote %s", layout.REPORT)
+    (root / paths.REPORT).write_text(page, encoding="utf-8")
+    logger.info("Wrote %s", paths.REPORT)
     with tracked(config, "report") as tracker:
         tracker.log({"report": {"bytes": len(page.encode())}})

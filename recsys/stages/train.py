@@ -4,15 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from recsys import layout
+from recsys.common import paths
+from recsys.common.logs import quiet
+from recsys.common.storage import write_csv
 from recsys.config import Config
 from recsys.data.dataset import Dataset
-from recsys.experiments.keys import log_epoch
 from recsys.funnel.files import load_negatives
-from recsys.logs import quiet
-from recsys.stages import tracked
-from recsys.stages.resumable import job_digest, resumable
-from recsys.storage import write_csv
+from recsys.project.stage_runs import job_digest, resumable, tracked
+from recsys.reporting.keys import log_epoch
+from recsys.training.callbacks import EachEpoch
 from recsys.training.distributed import joined, launch, needs_launch, rank
 from recsys.training.fit import fit
 
@@ -22,8 +22,8 @@ def run(config: Config) -> None:
     if needs_launch(recipe.train):
         launch(recipe.train, "stage", "train")
         return
-    dataset = Dataset.load(config.project / layout.DATA)
-    hard = load_negatives(config.project / layout.MINED) if recipe.mining else None
+    dataset = Dataset.load(config.project / paths.DATA)
+    hard = load_negatives(config.project / paths.MINED) if recipe.mining else None
     with joined(recipe.train, job_digest(config, recipe)):
         if rank() == 0:
             _lead(config, dataset, hard)
@@ -37,9 +37,11 @@ def _lead(config: Config, dataset: Dataset, hard: np.ndarray | None) -> None:
         tracked(config, "train") as tracker,
         resumable(config, "train", config.recipe) as checkpoint,
     ):
-        trained = fit(dataset, config.recipe, checkpoint, partial(log_epoch, tracker), hard)
-        trained.save(config.project / layout.MODEL)
+        trained = fit(
+            dataset, config.recipe, checkpoint, hard, [EachEpoch(partial(log_epoch, tracker))]
+        )
+        trained.save(config.project / paths.MODEL)
         curves = [row | {"monitored": row[config.recipe.train.monitor]} for row in trained.curves]
-        write_csv(config.project / layout.CURVES, curves)
+        write_csv(config.project / paths.CURVES, curves)
         tracker.configure({"resolved": trained.recipe.dump()})
         tracker.log({"best_epoch": trained.best_epoch})

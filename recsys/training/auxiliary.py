@@ -6,21 +6,24 @@ from torch import Tensor, nn
 
 from recsys.data.dataset import UNKNOWN, Dataset, Part
 from recsys.data.features import Features
+from recsys.data.queries import Queries
 from recsys.data.ragged import round_up
 from recsys.models.fields import FieldInputs
-from recsys.models.inference import Queries, to_device, user_inputs
+from recsys.models.inference import to_device, user_inputs
 from recsys.models.towers import TwoTower, unit
 from recsys.objectives.contrast import Contrast, HistoryContrast, info_nce
 from recsys.objectives.history_views import MASKED, augment
 from recsys.objectives.item_views import ItemViews
+from recsys.training.batches.step import SHAPE_STEP
 from recsys.training.config import Recipe
-from recsys.training.similar import similar_items
-from recsys.training.step import SHAPE_STEP
+from recsys.training.side_models.similar import similar_items
 
 MAX_VIEW_LENGTH = 32
 
 
 class ContrastTask(nn.Module):
+    """An InfoNCE loss between two views of the same things."""
+
     def __init__(self, config: Contrast, dimension: int) -> None:
         super().__init__()
         self.weight, self.temperature = config.weight, config.temperature
@@ -42,6 +45,8 @@ class ContrastTask(nn.Module):
 
 
 class ItemTask(ContrastTask):
+    """Two views of an item should get the same vector."""
+
     def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
         super().__init__(recipe.train.item_contrast, recipe.model.dimension)
         self._views = ItemViews(recipe.train.item_contrast, dataset)
@@ -52,6 +57,8 @@ class ItemTask(ContrastTask):
 
 
 class HistoryTask(ContrastTask):
+    """Two views of a history should get the same vector."""
+
     def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
         config: HistoryContrast = recipe.train.history_contrast
         super().__init__(config, recipe.model.dimension)
@@ -88,6 +95,7 @@ class HistoryTask(ContrastTask):
 
 
 def contrast_tasks(dataset: Dataset, recipe: Recipe) -> list[ContrastTask]:
+    """Return the tasks that the recipe turns on."""
     train = recipe.train
     kinds = [(ItemTask, train.item_contrast), (HistoryTask, train.history_contrast)]
     return [kind(dataset, recipe) for kind, config in kinds if config.weight]

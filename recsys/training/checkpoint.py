@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from recsys.storage import check_format, replacing
-from recsys.training.step import Cursor
+from recsys.common.storage import check_format, replacing
+from recsys.training.batches.step import Cursor
 
 FORMAT = 1
 logger = logging.getLogger(__name__)
@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Progress:
+    """How far a run has come, and its best weights so far."""
+
     cursor: Cursor = field(default_factory=Cursor)
     losses: list[float] = field(default_factory=list)
     """Of each step of the current epoch."""
@@ -30,6 +32,7 @@ class Progress:
 
 
 def save_checkpoint(path: Path, progress: Progress, live: dict[str, Tensor]) -> None:
+    """Write the progress and the `live` tensors in one step."""
     plain = {key: value for key, value in vars(progress).items() if key != "best"}
     tensors = live | {f"best:{name}": tensor for name, tensor in progress.best.items()}
     with replacing(path) as scratch:

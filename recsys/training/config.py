@@ -5,18 +5,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from recsys.common.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
 from recsys.evaluation.metrics import RankingMetric
 from recsys.models.config import ModelConfig
 from recsys.models.groups import GroupsConfig
 from recsys.objectives.contrast import HistoryContrast, ItemContrast
 from recsys.objectives.losses import Loss
 from recsys.objectives.negatives import NegativesConfig
-from recsys.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class TrainConfig(Settings):
+    """The `train` section."""
+
     epochs: Auto[Count] = AUTO
     """Passes over the training events. The learning rate falls to zero over them."""
     batch_size: Auto[Count] = AUTO

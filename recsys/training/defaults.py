@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from recsys.common.errors import ConfigError
 from recsys.data.dataset import Dataset, Part
 from recsys.data.ragged import round_up
-from recsys.errors import ConfigError
 from recsys.models.config import ModelConfig, NoHistory
 from recsys.models.groups import SIDES
 from recsys.objectives.losses import Softmax
@@ -14,6 +14,7 @@ from recsys.training.config import Recipe, TrainConfig
 
 
 def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
+    """Return the recipe with every `auto` replaced, or raise if it does not suit the data."""
     traits = dataset.traits
     lengths = dataset.bounds[:, Part.VALIDATION] - dataset.bounds[:, Part.TRAIN]
     events, items = int(lengths.sum()), int(np.count_nonzero(dataset.train_counts))
@@ -43,7 +44,7 @@ def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
         learning_rate=0.005,
         weight_decay=0.01,
     )
-    # This weight suits the softmax, and items with few events. It gained nothing by time.
+    # The weight is on the softmax's scale, and helps only items with few events.
     is_softmax = isinstance(recipe.loss, Softmax)
     needs_contrast = has_features and density < 0.25 and not by_time and is_softmax
     item_contrast = train.item_contrast.fill(weight=0.3 * needs_contrast)
@@ -73,7 +74,7 @@ def _refuse_unsuited(model: ModelConfig, train: TrainConfig, dataset: Dataset) -
         if model.groups.users:
             model.groups.keys(side, entities.features.take(np.arange(1)))
     traits, engaged = dataset.traits, model.engagement != "off"
-    has_figures = dataset.exposures and dataset.exposures.figures.size
+    has_figures = dataset.impressions and dataset.impressions.figures.size
     faults = {
         "model.trend needs a split by time: any other would show it the future.": (
             model.trend and not traits.cutoffs

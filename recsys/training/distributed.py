@@ -10,7 +10,7 @@ from datetime import timedelta
 import torch
 from torch import Tensor, distributed
 
-from recsys.errors import ConfigError, TrainingError
+from recsys.common.errors import ConfigError, TrainingError
 from recsys.training.config import TrainConfig
 from recsys.training.hardware import device_of
 
@@ -19,14 +19,17 @@ PATIENCE = timedelta(hours=1)
 
 
 def rank() -> int:
+    """Return this process's number, from 0."""
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
 def ranks() -> int:
+    """Return how many processes share each step."""
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
 def needs_launch(config: TrainConfig) -> bool:
+    """Tell whether this process must start the others under `torchrun`."""
     return config.devices * config.nodes > 1 and not distributed.is_torchelastic_launched()
 
 

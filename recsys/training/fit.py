@@ -2,30 +2,35 @@
 
 import logging
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import DDPStrategy
 from torch import distributed, nn
 
+from recsys.common.errors import ConfigError
+from recsys.common.storage import read_json
 from recsys.data.dataset import Dataset, Part
-from recsys.errors import ConfigError
-from recsys.retrieval.versions import RECIPE
-from recsys.storage import read_json
+from recsys.releases.release import RECIPE
 from recsys.training.auxiliary import contrast_tasks
-from recsys.training.batches import Batches
+from recsys.training.batches.builder import Batches
+from recsys.training.batches.step import Step
+from recsys.training.callbacks import Checkpoints, LossCurve, ProgressLines, Validation
+from recsys.training.checkpoint import Progress
 from recsys.training.config import Recipe
 from recsys.training.defaults import resolve
 from recsys.training.distributed import rank, ranks
-from recsys.training.finishing import finish
 from recsys.training.hardware import device_of, set_up_cpu, uses_bfloat16
 from recsys.training.module import RetrievalModule
 from recsys.training.preparation import initial_model, trend_table
-from recsys.training.supervisor import Row, Supervisor
+from recsys.training.side_models.finishing import finish
 from recsys.training.trained import Trained, stored_recipe
 from recsys.training.validation import Validator
 
@@ -34,13 +39,15 @@ def fit(
     dataset: Dataset,
     recipe: Recipe,
     checkpoint: Path | None = None,
-    on_epoch: Callable[[Row], None] | None = None,
     hard: np.ndarray | None = None,
+    callbacks: Sequence[pl.Callback] = (),
+    loggers: Sequence[Logger] = (),
 ) -> Trained:
-    """Train from random weights, or resume from `checkpoint` if that file exists.
+    """Train the towers from random weights, or resume from `checkpoint` if that file exists.
 
-    `on_epoch` gets each epoch's row of the curves, and may raise to stop the run. With no
-    validation events, the last epoch is kept. `hard` is from `recsys.funnel.negatives`.
+    Each epoch logs `loss` and the validation metrics, such as `ndcg@10`, for Lightning's
+    `callbacks` and `loggers`. The weights of the best epoch are kept, or with no validation
+    events those of the last. `hard` is from `recsys.funnel.negatives.hard_negatives`.
     """
     recipe = resolve(recipe, dataset)
     if recipe.negatives.hard_shares and hard is None:
@@ -55,10 +62,9 @@ def fit(
     )
     has_validation = (dataset.bounds[:, Part.TEST] > dataset.bounds[:, Part.VALIDATION]).any()
     validator = Validator(dataset, recipe.train) if has_validation and rank() == 0 else None
-    supervisor = Supervisor(module, validator, checkpoint, on_epoch)
     trends = trend_table(dataset, recipe)
     batches = Batches(dataset, recipe, trends, hard, rank=rank(), ranks=ranks(), device=device)
-    trained = run(module, batches, supervisor)
+    trained = run(module, batches, validator, checkpoint, callbacks, loggers)
     finish(trained.model, dataset, recipe)
     return trained
 
@@ -72,31 +78,55 @@ def refit(
     return fit(dataset, replace(recipe, train=train), checkpoint, hard=hard)
 
 
-def run(module: RetrievalModule, batches: Batches, supervisor: Supervisor) -> Trained:
-    config, progress = module.recipe.train, supervisor.progress
-    device = device_of(config)
+def run(
+    module: RetrievalModule,
+    batches: Batches,
+    validator: Validator | None = None,
+    checkpoint: Path | None = None,
+    callbacks: Sequence[pl.Callback] = (),
+    loggers: Sequence[Logger] = (),
+) -> Trained:
+    """Take a module through all its epochs with a Lightning trainer."""
+    config, device = module.recipe.train, device_of(module.recipe.train)
+    module.resume(checkpoint)
+    progress, losses = module.progress, LossCurve(module)
+    own = [losses, Validation(module, validator)]
+    own += [Checkpoints(module, losses, checkpoint)] if checkpoint else []
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), closing(ProgressLines(module)) as lines:
         warnings.filterwarnings("ignore", module="pytorch_lightning")
         trainer = pl.Trainer(
             accelerator=device.type,
             **_devices(module),
             precision="bf16-mixed" if uses_bfloat16(config) else "32-true",
-            max_epochs=1,
-            callbacks=[supervisor],
-            barebones=True,
+            max_epochs=config.epochs,
+            callbacks=[*own, lines, *callbacks],
+            logger=list(loggers) or False,
+            enable_checkpointing=any(isinstance(each, Checkpoint) for each in callbacks),
+            enable_progress_bar=False,
+            enable_model_summary=False,
         )
-        try:
-            if progress.cursor.epoch < config.epochs:
-                trainer.fit(module.train(), batches.steps(progress.cursor))
-        finally:
-            supervisor.close()
+        epochs: Any = trainer.fit_loop.epoch_progress.current
+        epochs.processed = epochs.completed = progress.cursor.epoch
+        if progress.cursor.epoch < config.epochs:
+            trainer.fit(module.train(), _Epochs(batches, progress))
     model = module.model.to(device).eval()
     model.load_state_dict(progress.best or model.state_dict())
     return Trained(
         model, module.recipe, progress.curves, progress.best_epoch, module.optimizer.tensors()
     )
+
+
+@dataclass
+class _Epochs:
+    """The data loader. Each pass gives what is left of the current epoch."""
+
+    batches: Batches
+    progress: Progress
+
+    def __iter__(self) -> Iterator[Step]:
+        return self.batches.steps(self.progress.cursor)
 
 
 def _devices(module: RetrievalModule) -> dict[str, Any]:

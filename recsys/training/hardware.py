@@ -5,13 +5,14 @@ import platform
 
 import torch
 
-from recsys.errors import ConfigError
+from recsys.common.errors import ConfigError
 from recsys.training.config import TrainConfig
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def set_up_cpu(config: TrainConfig) -> None:
+    """Set the number of threads, and tune the allocator for training."""
     torch.set_num_threads(config.threads)
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each step returns its large tensors to the system, and faults them in again.
@@ -23,6 +24,7 @@ def set_up_cpu(config: TrainConfig) -> None:
 
 
 def device_of(config: TrainConfig) -> torch.device:
+    """Return the device that `train.device` chooses here."""
     has_gpu = config.device != "cpu" and torch.cuda.is_available()
     if config.device == "cuda" and not has_gpu:
         raise ConfigError("train.device is 'cuda', but PyTorch finds no GPU. Use 'auto' or 'cpu'.")
@@ -30,6 +32,7 @@ def device_of(config: TrainConfig) -> torch.device:
 
 
 def uses_bfloat16(config: TrainConfig) -> bool:
+    """Tell whether `train.precision` chooses bfloat16 here."""
     if config.precision != "auto":
         return config.precision == "bfloat16"
     if device_of(config).type == "cuda":

@@ -1,6 +1,7 @@
 """The LightningModule: one step of a two-tower model."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,23 @@ import torch
 from torch import Tensor, nn
 
 from recsys.models.towers import TwoTower
+from recsys.training.batches.step import Cursor, Step
+from recsys.training.checkpoint import Progress, load_checkpoint
 from recsys.training.config import Recipe
-from recsys.training.distributed import rank
+from recsys.training.distributed import follow_leader, rank
 from recsys.training.optimizer import RowAdamW
 from recsys.training.scoring import batch_loss
-from recsys.training.step import Step
 
 USER_ID_SPEED = 6.0
 """A user's id is in about one step an epoch, and must grow to the size of the history's state."""
 
 
 class RetrievalModule(pl.LightningModule):
+    """The towers, their optimiser and the progress of their training."""
+
     def __init__(self, model: TwoTower, recipe: Recipe, tasks: Sequence[nn.Module] = ()) -> None:
         super().__init__()
-        self.model, self.recipe = model, recipe
+        self.model, self.recipe, self.progress = model, recipe, Progress()
         self.tasks = nn.ModuleList(tasks)
         self.heads = dict(self.tasks.named_parameters("tasks"))
         """Trained beside the model, and left out of it."""
@@ -31,6 +35,18 @@ class RetrievalModule(pl.LightningModule):
         self.optimizer = RowAdamW(
             model, train.learning_rate, train.weight_decay, self.heads, speeds
         )
+
+    def live_tensors(self) -> dict[str, Tensor]:
+        """The weights and the optimiser's state, by name. They are not copies."""
+        return self.model.state_dict() | self.heads | self.optimizer.tensors()
+
+    def resume(self, checkpoint: Path | None) -> None:
+        """Load the checkpoint if it exists. Only the first process has one, so others copy it."""
+        if checkpoint and checkpoint.exists():
+            self.progress = load_checkpoint(checkpoint, self.live_tensors())
+        cursor = torch.tensor(self.progress.cursor)
+        follow_leader([cursor, *self.live_tensors().values()])
+        self.progress.cursor = Cursor(*cursor.tolist())
 
     def configure_optimizers(self) -> RowAdamW:
         return self.optimizer

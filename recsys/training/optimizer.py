@@ -12,6 +12,8 @@ BETAS = (0.9, 0.98)
 
 
 class RowAdamW(torch.optim.Optimizer):
+    """Fused AdamW over dense parameters, and over the touched rows of sparse tables."""
+
     def __init__(
         self,
         model: nn.Module,

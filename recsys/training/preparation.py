@@ -17,8 +17,11 @@ def initial_model(dataset: Dataset, recipe: Recipe) -> TwoTower:
     torch.manual_seed(recipe.seed)
     model = TwoTower(ModelSpec.of(config, dataset))
     if model.items.engagement is not None:
-        assert dataset.exposures
-        rows, predicts = dataset.exposures.before(Part.VALIDATION), config.engagement == "predicted"
+        assert dataset.impressions
+        rows, predicts = (
+            dataset.impressions.before(Part.VALIDATION),
+            config.engagement == "predicted",
+        )
         totals = totals_of(rows.items, rows.figures, len(dataset.items))
         content = dataset.items.features.matrix()
         model.items.engagement.adopt(
@@ -28,6 +31,7 @@ def initial_model(dataset: Dataset, recipe: Recipe) -> TwoTower:
 
 
 def trend_table(dataset: Dataset, recipe: Recipe) -> TrendTable | None:
+    """Return the items' lagged counts and figures, or None if the model reads none."""
     config = recipe.model
     if not config.trend and config.engagement == "off":
         return None
@@ -37,8 +41,8 @@ def trend_table(dataset: Dataset, recipe: Recipe) -> TrendTable | None:
     table = TrendTable.build(events, HALF_LIVES * len(events.items), nothing_yet, trained_items)
     if config.engagement == "off":
         return table
-    assert dataset.exposures
-    rows, predicts = dataset.exposures.before(Part.VALIDATION), config.engagement == "predicted"
+    assert dataset.impressions
+    rows, predicts = dataset.impressions.before(Part.VALIDATION), config.engagement == "predicted"
     return table.beside(
         lagged_figures(
             dataset.items.features, rows, table.starts, config.engagement_confidence, predicts

@@ -6,8 +6,8 @@ from torch.nn.functional import one_hot, pad
 
 from recsys.models.towers import TwoTower
 from recsys.objectives.losses import Loss, Scores
+from recsys.training.batches.step import Batch
 from recsys.training.config import Recipe
-from recsys.training.step import Batch
 
 
 def batch_loss(model: TwoTower, batch: Batch, recipe: Recipe) -> Tensor:

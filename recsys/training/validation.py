@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from recsys.common.errors import TrainingError
 from recsys.data.dataset import Dataset, Part
-from recsys.errors import TrainingError
+from recsys.data.serving_data import ServingData
+from recsys.evaluation.folds import Fold
 from recsys.evaluation.metrics import ranking_metrics
-from recsys.evaluation.task import Task
 from recsys.models.towers import TwoTower
-from recsys.retrieval.release import Knowledge, Release
+from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
 from recsys.training.config import TrainConfig
 
@@ -19,29 +20,31 @@ FEW_USERS = 500
 
 
 class Validator:
+    """Measures the towers on a fixed sample of validation users."""
+
     def __init__(self, dataset: Dataset, config: TrainConfig) -> None:
         self._k = int(config.monitor.split("@")[1])
-        self._task = Task.build(dataset, Part.VALIDATION, config.validation_users)
-        self._knowledge = Knowledge.before(dataset, Part.VALIDATION)
-        self._queries = self._knowledge.queries(self._task.users)
+        self._fold = Fold.build(dataset, Part.VALIDATION, config.validation_users)
+        self._data = ServingData.as_of(dataset, Part.VALIDATION)
+        self._queries = self._data.queries(self._fold.users)
 
     def noise(self, figure: float) -> float:
         """The lead by which an epoch may beat a later one by luck, where that luck is costly.
 
         It is half of the largest standard error that a mean of values from 0 to 1 can have.
         """
-        users = len(self._task.users)
+        users = len(self._fold.users)
         return 0.5 * (figure * (1 - figure) / users) ** 0.5 if users < FEW_USERS else 0
 
     def __call__(self, model: TwoTower) -> dict[str, float]:
-        retriever = Retriever(Release.build(model, self._knowledge))
+        retriever = Retriever(Release.build(model, self._data))
         users = retriever.embed(self._queries)
-        trained = retriever.item_vectors[torch.from_numpy(self._knowledge.items.id_rows > 0)]
+        trained = retriever.item_vectors[torch.from_numpy(self._data.items.id_rows > 0)]
         informed = users[torch.from_numpy(self._queries.histories.lengths > 0)]
         sides = {"item_spread": trained, "user_spread": informed}
         spreads = {key: spread(rows) for key, rows in sides.items() if len(rows) >= MIN_VECTORS}
         ranking = retriever.rank(self._queries, self._k + 1, users=users)
-        return ranking_metrics(self._task.hits(ranking), [self._k]) | spreads
+        return ranking_metrics(self._fold.hits(ranking), [self._k]) | spreads
 
 
 def spread(vectors: Tensor) -> float:

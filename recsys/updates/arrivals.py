@@ -6,24 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from recsys.data.attributes import Attributes, read_attributes
-from recsys.data.dataset import SECOND, Dataset, Entities, Histories
-from recsys.data.declaration import DataConfig, Table
+from recsys.common.errors import ConfigError
+from recsys.data.dataset import Dataset, Entities
 from recsys.data.engagement import totals_of
 from recsys.data.features import Features
-from recsys.data.prepare import first_occurrences
+from recsys.data.histories import SECOND, Histories, first_occurrences
 from recsys.data.ragged import offsets_of, run_starts
-from recsys.data.reader import Tables, read_tables
-from recsys.data.sql import scratch_database
+from recsys.data.reading.attributes import Attributes, read_attributes
+from recsys.data.reading.declaration import DataConfig, Table
+from recsys.data.reading.reader import Tables, read_tables
+from recsys.data.reading.sql import scratch_database
+from recsys.data.serving_data import ServingData
 from recsys.data.text import encode_texts
-from recsys.errors import ConfigError
-from recsys.retrieval.edits import described, with_catalogue, with_ids
-from recsys.retrieval.release import Knowledge
+from recsys.releases.edits import described, with_catalogue, with_ids
+from recsys.releases.release import Release
 
 
 @dataclass
 class Arrivals:
-    known: Knowledge
+    """A file's events, merged into what a release knows."""
+
+    data: ServingData
     """With the new events in its histories, and an id row for everyone in them."""
     users: np.ndarray
     """Those who have an event in the file."""
@@ -37,13 +40,13 @@ class Arrivals:
 
 def read_new(
     config: DataConfig,
-    known: Knowledge,
+    data: ServingData,
     events: str,
     items: str | None = None,
     users: str | None = None,
 ) -> Tables:
     """Read files by the project's declaration: the same columns, filters and positives."""
-    _check_features(config, known)
+    _check_features(config, data)
     changes = {
         "interactions": _like(config.interactions, events),
         "items": items and _like(config.items, items),
@@ -55,113 +58,114 @@ def read_new(
     return read_tables(config.model_copy(update=changes | unused | floors), Path())
 
 
-def read_catalogue(config: DataConfig, known: Knowledge, path: str) -> Attributes:
-    _check_features(config, known)
+def read_catalogue(config: DataConfig, data: ServingData, path: str) -> Attributes:
+    """Read item rows by the project's declaration."""
+    _check_features(config, data)
     table, title = _like(config.items, path), config.title_column if config.items else None
     with scratch_database(config.time_zone) as db:
         specs = config.item_features
         found = read_attributes(db, config, Path(), table, config.item_column, specs, title)
-    return replace(found, features=_encoded(known.items, found))
+    return replace(found, features=_encoded(data.items, found))
 
 
 def merge(
-    known: Knowledge, tables: Tables, grow_vocabularies: bool, train_on_known: bool
+    data: ServingData, tables: Tables, grow_vocabularies: bool, train_on_known: bool
 ) -> Arrivals:
     """An event that the release already has is not added again, so files may overlap."""
-    known = with_ids(known, tables.user_ids, tables.item_ids)
-    item_columns = _encoded(known.items, tables.items)
-    user_columns = _encoded(known.users, tables.users)
+    data = with_ids(data, tables.user_ids, tables.item_ids)
+    item_columns = _encoded(data.items, tables.items)
+    user_columns = _encoded(data.users, tables.users)
     if grow_vocabularies:
-        items = replace(known.items, features=known.items.features.grown(item_columns))
-        users = replace(known.users, features=known.users.features.grown(user_columns))
-        no_context = known.no_context.grown(tables.contexts, min_count=1)
-        known = replace(known, items=items, users=users, no_context=no_context)
-    known = with_catalogue(known, tables.items.ids, item_columns, tables.items.titles)
-    known = replace(known, users=described(known.users, tables.users.ids, user_columns))
+        items = replace(data.items, features=data.items.features.grown(item_columns))
+        users = replace(data.users, features=data.users.features.grown(user_columns))
+        no_context = data.no_context.grown(tables.contexts, min_count=1)
+        data = replace(data, items=items, users=users, no_context=no_context)
+    data = with_catalogue(data, tables.items.ids, item_columns, tables.items.titles)
+    data = replace(data, users=described(data.users, tables.users.ids, user_columns))
 
-    known, rows = _engaged(known, tables), tables.rows
-    active, owners = np.unique(known.users.find(tables.user_ids)[rows["user"]], return_inverse=True)
-    items_in_file = known.items.find(tables.item_ids)[rows["item"]]
-    stored = known.histories.take(active)
-    times = rows["time"]
-    if known.traits.ordered and not known.traits.timed:
-        times = times + known.histories.times.max() + SECOND
-    histories, file_rows, is_new = _interleave(known, stored, owners, items_in_file, times)
+    data, rows = _engaged(data, tables), tables.rows
+    active, owners = np.unique(data.users.find(tables.user_ids)[rows["user"]], return_inverse=True)
+    items_in_file = data.items.find(tables.item_ids)[rows["item"]]
+    moved = {"item": items_in_file.astype(np.int32)}
+    if data.traits.ordered and not data.traits.timed:
+        moved["time"] = rows["time"] + data.histories.times.max() + SECOND
+    by_user = np.argsort(owners, kind="stable")
+    arrived = tables.histories(
+        {name: column[by_user] for name, column in (rows | moved).items()},
+        offsets_of(np.bincount(owners)),
+    )
+    histories, file_rows, is_new = _interleave(data, data.histories.take(active), arrived, by_user)
 
     in_file = file_rows >= 0
     weights = rows["weight"][file_rows] * (in_file if train_on_known else is_new)
-    has_events = np.bincount(items_in_file, minlength=len(known.items)) > 0
-    known = replace(
-        known,
-        users=known.users.enrolled(np.bincount(active, minlength=len(known.users)) > 0),
-        items=known.items.enrolled(has_events),
-        histories=known.histories.replacing(active, histories),
+    has_events = np.bincount(items_in_file, minlength=len(data.items)) > 0
+    data = replace(
+        data,
+        users=data.users.enrolled(np.bincount(active, minlength=len(data.users)) > 0),
+        items=data.items.enrolled(has_events),
+        histories=data.histories.replacing(active, histories),
     )
-    ids = [known.users.ids[user] for user in active]
+    ids = [data.users.ids[user] for user in active]
     dataset = Dataset(
-        traits=known.traits,
-        users=Entities(ids, known.users.id_rows[active], known.users.features.take(active)),
-        items=known.items,
+        traits=data.traits,
+        users=Entities(ids, data.users.id_rows[active], data.users.features.take(active)),
+        items=data.items,
         titles=[],
         facets={},
         available_from=np.zeros(0),
         events=histories,
         bounds=np.column_stack([histories.offsets[:-1], *[histories.offsets[1:]] * 3]),
-        weights=weights if known.traits.repeats else weights * first_occurrences(histories),
+        weights=weights if data.traits.repeats else weights * first_occurrences(histories),
         context_rows=rows["context"][file_rows] * in_file,
-        contexts=Features.encode(known.no_context.fields, tables.contexts, tables.context_count),
+        contexts=Features.encode(data.no_context.fields, tables.contexts, tables.context_count),
     )
-    return Arrivals(known, active, dataset, in_file, is_new)
+    return Arrivals(data, active, dataset, in_file, is_new)
 
 
-def _engaged(known: Knowledge, tables: Tables) -> Knowledge:
+def _engaged(data: ServingData, tables: Tables) -> ServingData:
     """Add the engagement of rows that are later than all so far, so that files may overlap."""
-    if known.engagement is None or known.engaged_to is None:
-        return known
+    if data.engagement is None or data.engaged_to is None:
+        return data
     items, times, figures = (
-        np.concatenate([tables.rows[name], tables.shown[name]])
+        np.concatenate([tables.rows[name], tables.impressions[name]])
         for name in ("item", "time", "figures")
     )
-    if figures.shape[1] != known.engagement.shape[1]:
+    if figures.shape[1] != data.engagement.shape[1]:
         raise ConfigError(
             "data.engagement has changed since the current release was trained. "
             "Undo the change, or run `dvc repro`."
         )
-    is_later = times > known.engaged_to
+    is_later = times > data.engaged_to
     added = totals_of(
-        known.items.find(tables.item_ids)[items[is_later]], figures[is_later], len(known.items)
+        data.items.find(tables.item_ids)[items[is_later]], figures[is_later], len(data.items)
     )
     return replace(
-        known,
-        engagement=known.engagement + added,
-        engaged_to=np.maximum(known.engaged_to, times.max()),
+        data,
+        engagement=data.engagement + added,
+        engaged_to=np.maximum(data.engaged_to, times.max()),
     )
 
 
 def _interleave(
-    known: Knowledge, stored: Histories, owners: np.ndarray, items: np.ndarray, times: np.ndarray
+    data: ServingData, stored: Histories, arrived: Histories, file_rows: np.ndarray
 ) -> tuple[Histories, np.ndarray, np.ndarray]:
-    """The merged histories, each event's row in the file or -1, and whether it is new."""
-    old = len(stored.items)
-    pairs = np.concatenate([stored.pairs, owners << 32 | items])
-    times, is_new = np.concatenate([stored.times, times]), np.arange(len(pairs)) >= old
-    file_rows = np.where(is_new, np.arange(len(pairs)) - old, -1)
-    if known.traits.timed or not known.traits.repeats:
-        keys = (times, pairs) if known.traits.timed else (pairs,)
+    """Return the merged histories, each event's row in the file or -1, and whether it is new."""
+    stored = stored.with_columns(file_rows=np.full(len(stored.items), -1))
+    merged = stored.followed_by(arrived.with_columns(file_rows=file_rows))
+    file_rows, times = merged.columns.pop("file_rows"), merged.times
+    is_new, kept = file_rows >= 0, np.arange(len(times))
+    if data.traits.timed or not data.traits.repeats:
+        keys = (times, merged.pairs) if data.traits.timed else (merged.pairs,)
         order = np.lexsort(keys)
         first = run_starts(*(key[order] for key in keys))
         twins = order[first][np.cumsum(first) - 1]
         is_copy = is_new[order] & ~is_new[twins]
         file_rows[twins[is_copy]] = file_rows[order[is_copy]]
         kept = np.sort(order[~is_copy])
-        pairs, times, is_new, file_rows = pairs[kept], times[kept], is_new[kept], file_rows[kept]
-    order = np.lexsort((times * known.traits.ordered, pairs >> 32))
-    offsets = offsets_of(np.bincount(pairs >> 32, minlength=len(stored)))
-    return (
-        Histories(offsets, pairs[order].astype(np.int32), times[order]),
-        file_rows[order],
-        is_new[order],
-    )
+    owners = merged.owners[kept]
+    order = kept[np.lexsort((times[kept] * data.traits.ordered, owners))]
+    offsets = offsets_of(np.bincount(owners, minlength=len(stored)))
+    return merged.select(order, offsets), file_rows[order], is_new[order]
 
 
 def _like(declared: Table | None, path: str) -> Table:
@@ -179,11 +183,11 @@ def _encoded(entities: Entities, table: Attributes) -> dict[str, list[Any]]:
     return columns
 
 
-def _check_features(config: DataConfig, known: Knowledge) -> None:
+def _check_features(config: DataConfig, data: ServingData) -> None:
     sides = {
-        "item": known.items.features,
-        "user": known.users.features,
-        "context": known.no_context,
+        "item": data.items.features,
+        "user": data.users.features,
+        "context": data.no_context,
     }
     for side, features in sides.items():
         specs = getattr(config, f"{side}_features")
@@ -195,3 +199,11 @@ def _check_features(config: DataConfig, known: Knowledge) -> None:
                 f"data.{side}_features has changed since the current release was trained. "
                 "Undo the change, or run `dvc repro`."
             )
+
+
+@dataclass
+class Updated:
+    """An updated release, and the counts and checks of the update."""
+
+    release: Release
+    report: dict[str, Any]

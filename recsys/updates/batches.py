@@ -3,8 +3,8 @@
 import numpy as np
 
 from recsys.data.ragged import run_starts
-from recsys.training.batches import Batches
-from recsys.training.windows import Windows, cut_windows, group_into_steps
+from recsys.training.batches.builder import Batches
+from recsys.training.batches.windows import Windows, cut_windows, group_into_steps
 
 STREAM_STEP = 128
 """Events in one step of an incremental update."""

@@ -1,10 +1,12 @@
 """The `update` section."""
 
+from recsys.common.settings import NonNegative, Positive, Settings, Share
 from recsys.evaluation.metrics import RankingMetric
-from recsys.settings import NonNegative, Positive, Settings, Share
 
 
 class UpdateConfig(Settings):
+    """The `update` section."""
+
     full_learning_rate: Positive = 0.001
     """For the one epoch of a full update."""
     incremental_learning_rate: Positive = 0.001

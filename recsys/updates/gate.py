@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recsys.common.errors import RecsysError
 from recsys.data.dataset import Part
-from recsys.errors import RecsysError
+from recsys.data.serving_data import ServingData
+from recsys.evaluation.folds import Fold
 from recsys.evaluation.intervals import bootstrap
-from recsys.evaluation.task import Task
 from recsys.models.towers import TwoTower
-from recsys.retrieval.release import Knowledge, Release
+from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
 from recsys.updates.arrivals import Arrivals
 from recsys.updates.config import UpdateConfig
@@ -25,8 +26,10 @@ class UpdateRefused(RecsysError):
 
 @dataclass
 class Check:
+    """Events on which an update may lose at most the share `tolerance` of its metric."""
+
     name: str
-    task: Task
+    fold: Fold
     tolerance: float
 
 
@@ -36,7 +39,7 @@ class Gate:
     The second check catches a file of nonsense, which the first would only agree with.
     """
 
-    def __init__(self, before: Knowledge, arrivals: Arrivals, config: UpdateConfig) -> None:
+    def __init__(self, before: ServingData, arrivals: Arrivals, config: UpdateConfig) -> None:
         self._config, self._checks = config, []
         dataset = arrivals.dataset
         events, owners = dataset.events, dataset.events.owners
@@ -50,30 +53,30 @@ class Gate:
         if len(held):
             first = np.flatnonzero(self.held_out)[np.searchsorted(owners[self.held_out], held)]
             pairs = np.unique(events.pairs[self.held_out])
-            task = Task(
+            fold = Fold(
                 Part.VALIDATION,
                 arrivals.users[held],
                 events.cut(events.offsets[held], first),
                 np.searchsorted(held, pairs >> 32),
                 pairs & 0xFFFFFFFF,
             )
-            self._checks.append(Check("held-out new events", task, config.gate_tolerance))
+            self._checks.append(Check("held-out new events", fold, config.gate_tolerance))
         if len(users := np.flatnonzero(before.histories.lengths > 1)):
             users = np.sort(np.random.default_rng(0).permutation(users)[:MAX_USERS])
             starts, last = before.histories.offsets[users], before.histories.offsets[users + 1] - 1
             targets = before.histories.items[last].astype(np.int64)
             histories = before.histories.cut(starts, last)
-            task = Task(Part.VALIDATION, users, histories, np.arange(len(users)), targets)
-            self._checks.append(Check("earlier events", task, config.gate_forgetting))
+            fold = Fold(Part.VALIDATION, users, histories, np.arange(len(users)), targets)
+            self._checks.append(Check("earlier events", fold, config.gate_forgetting))
 
-    def judge(self, old: TwoTower, new: TwoTower, known: Knowledge) -> dict[str, list[float]]:
+    def judge(self, old: TwoTower, new: TwoTower, data: ServingData) -> dict[str, list[float]]:
         """The metric before and after, for each check. Raises `UpdateRefused` if one fails."""
         metric, report = self._config.gate_metric, {}
-        retrievers = [Retriever(Release.build(model, known)) for model in (old, new)]
+        retrievers = [Retriever(Release.build(model, data)) for model in (old, new)]
         for check in self._checks:
-            queries = replace(known.queries(check.task.users), histories=check.task.histories)
+            queries = replace(data.queries(check.fold.users), histories=check.fold.histories)
             rankings = (r.rank(queries, int(metric.split("@")[1]) + 1) for r in retrievers)
-            before, after = (check.task.hits(ranking).by_user(metric) for ranking in rankings)
+            before, after = (check.fold.hits(ranking).by_user(metric) for ranking in rankings)
             report[check.name] = [float(before.mean()), float(after.mean())]
             change = bootstrap(after - before)
             is_worse = change.mean < -check.tolerance * before.mean() and change.high < 0

@@ -1,64 +1,55 @@
 """The two ways to train on new events. Both work in memory, and publish nothing."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from recsys.data.reader import Tables
+from recsys.common.storage import Columns
+from recsys.data.reading.reader import Tables
+from recsys.data.serving_data import ServingData
 from recsys.data.trends import TrendTable, decayed_counts
 from recsys.models.towers import TwoTower
 from recsys.objectives.streaming import GapEstimate, StreamSampler
-from recsys.retrieval.edits import reencoded, with_ids
-from recsys.retrieval.patches import Arrays
-from recsys.retrieval.release import Knowledge, Release
-from recsys.retrieval.versions import Version
+from recsys.releases.edits import reencoded, with_ids
+from recsys.releases.release import Release
 from recsys.training.config import Recipe
 from recsys.training.fit import run
 from recsys.training.hardware import device_of, set_up_cpu
 from recsys.training.module import RetrievalModule
-from recsys.training.supervisor import Supervisor
-from recsys.updates.arrivals import Arrivals, merge
+from recsys.updates.arrivals import Arrivals, Updated, merge
 from recsys.updates.batches import DayBatches, StreamBatches
 from recsys.updates.config import UpdateConfig
 from recsys.updates.gate import Gate
 from recsys.updates.growth import grown
 
 
-@dataclass
-class Updated:
-    version: Version
-    report: dict[str, Any]
-
-
 def update_full(
-    base: Version, known: Knowledge, tables: Tables, recipe: Recipe, config: UpdateConfig
+    base: Release, data: ServingData, tables: Tables, recipe: Recipe, config: UpdateConfig
 ) -> Updated:
-    """One shuffled epoch over the file, from the last full model. `known` may be later than it."""
-    arrivals = merge(known, tables, grow_vocabularies=True, train_on_known=True)
-    merged, items = arrivals.known, len(arrivals.known.items)
+    """One shuffled epoch over the file, from the last full model. `data` may be later than it."""
+    arrivals = merge(data, tables, grow_vocabularies=True, train_on_known=True)
+    merged, items = arrivals.data, len(arrivals.data.items)
     start = arrivals.dataset.events.times[arrivals.in_file].min()
     earlier = merged.histories.where(merged.histories.times < start)
     past = replace(merged, recent=decayed_counts(earlier, items, merged.half_lives))
     recipe = _for_one_epoch(recipe, config.full_learning_rate)
-    model, state, report = _train(base, known, past, arrivals, recipe, config, incremental=False)
+    model, state, report = _train(base, data, past, arrivals, recipe, config, incremental=False)
     merged = replace(merged, recent=decayed_counts(merged.histories, items, merged.half_lives))
-    return Updated(Version(Release.build(model, merged), state), report)
+    return Updated(replace(Release.build(model, merged), optimizer=state), report)
 
 
 def update_incremental(
-    current: Version, tables: Tables, recipe: Recipe, config: UpdateConfig
+    current: Release, tables: Tables, recipe: Recipe, config: UpdateConfig
 ) -> Updated:
     """Move only the id embeddings of the users and items in the file's new events."""
-    known = current.release.knowledge
-    arrivals = merge(known, tables, grow_vocabularies=False, train_on_known=False)
+    data = current.data
+    arrivals = merge(data, tables, grow_vocabularies=False, train_on_known=False)
     recipe = _for_one_epoch(recipe, config.incremental_learning_rate, weight_decay=0.0)
-    merged = arrivals.known
-    model, state, report = _train(
-        current, known, merged, arrivals, recipe, config, incremental=True
-    )
+    merged = arrivals.data
+    model, state, report = _train(current, data, merged, arrivals, recipe, config, incremental=True)
     # Decay would move every item, so it waits for the next full update.
     counts = np.bincount(
         arrivals.dataset.events.items[arrivals.is_new], minlength=len(merged.items)
@@ -67,23 +58,23 @@ def update_incremental(
     moved = np.flatnonzero(np.isin(merged.items.id_rows, merged.items.id_rows[counts > 0]))
     if model.items.engagement:
         moved = np.union1d(moved, merged.items.find(tables.item_ids))
-    release = reencoded(replace(current.release, model=model), merged, moved)
-    return Updated(Version(release, state), report | {"items_reencoded": len(moved)})
+    release = reencoded(replace(current, model=model, optimizer=state), merged, moved)
+    return Updated(release, report | {"items_reencoded": len(moved)})
 
 
 def _train(
-    start: Version,
-    before: Knowledge,
-    past: Knowledge,
+    start: Release,
+    before: ServingData,
+    past: ServingData,
     arrivals: Arrivals,
     recipe: Recipe,
     config: UpdateConfig,
     incremental: bool,
-) -> tuple[TwoTower, Arrays, dict[str, Any]]:
+) -> tuple[TwoTower, Columns, dict[str, Any]]:
     """`past` has the merged entities, and the recent counts from before the file."""
     set_up_cpu(recipe.train)
     torch.manual_seed(recipe.seed)
-    old, state = grown(start.release.model, start.state, past)
+    old, state = grown(start.model, start.optimizer, past)
     gate = Gate(before, arrivals, config)
     dataset = replace(arrivals.dataset, weights=arrivals.dataset.weights * ~gate.held_out)
     targets = dataset.events.where(dataset.weights > 0)
@@ -104,7 +95,7 @@ def _train(
         trends = TrendTable.build(targets, past.half_lives, past.recent, len(past.items))
     if trends and old.items.engagement:
         # The figures are those that the starting weights were served with, from before the file.
-        totals = with_ids(start.release.knowledge, [], past.items.ids).engagement
+        totals = with_ids(start.data, [], past.items.ids).engagement
         assert totals is not None
         trends = trends.beside(old.items.engagement.figures(past.items.features, totals)[:, None])
     estimate = _estimate(start).resized(len(past.items))
@@ -112,7 +103,7 @@ def _train(
     batches = (StreamBatches if incremental else DayBatches)(
         dataset, recipe, trends, sampler=sampler, device=device
     )
-    trained = run(module, batches, Supervisor(module, None, None, None))
+    trained = run(module, batches)
     state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
     state |= {f"stream/{name}": array for name, array in vars(estimate).items()}
     model = trained.model.cpu().requires_grad_(True)
@@ -130,12 +121,14 @@ def _train_only(module: RetrievalModule, item_rows: np.ndarray, user_rows: np.nd
             module.optimizer.movable[table.weight] = movable.to(table.weight.device)
 
 
-def _estimate(version: Version) -> GapEstimate:
-    prefix, known = "stream/", version.release.knowledge
-    stored = {k.removeprefix(prefix): v for k, v in version.state.items() if k.startswith(prefix)}
+def _estimate(release: Release) -> GapEstimate:
+    prefix, data = "stream/", release.data
+    stored = {
+        k.removeprefix(prefix): v for k, v in release.optimizer.items() if k.startswith(prefix)
+    }
     if stored:
         return GapEstimate(**stored)
-    return GapEstimate.from_counts(np.bincount(known.histories.items, minlength=len(known.items)))
+    return GapEstimate.from_counts(np.bincount(data.histories.items, minlength=len(data.items)))
 
 
 def _for_one_epoch(recipe: Recipe, learning_rate: float, **changes: Any) -> Recipe:

@@ -1,137 +1,133 @@
 """Applying files to the store's current release, each exactly once."""
 
 import logging
-import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from recsys import layout
-from recsys.config import Config
-from recsys.data.declaration import Table
-from recsys.data.files import files_of
-from recsys.data.reader import Tables
-from recsys.digests import files_digest
-from recsys.errors import DataError, NoFiles
-from recsys.experiments.tracking import track
-from recsys.logs import quiet
-from recsys.retrieval.indexes import save_index
-from recsys.retrieval.publishing import serve_new
-from recsys.retrieval.store import Store, notes_of
-from recsys.retrieval.tuning import TUNING_QUERIES, tune
-from recsys.retrieval.versions import Stored
+from recsys.common.digests import files_digest
+from recsys.common.errors import DataError
+from recsys.common.logs import quiet
+from recsys.data.reading.declaration import DataConfig, Table
+from recsys.data.reading.files import files_of
+from recsys.data.reading.reader import Tables
+from recsys.releases.edits import add_items
+from recsys.releases.files import derive, load_release
+from recsys.releases.publishing import serve_new
+from recsys.releases.removals import Removals
+from recsys.releases.store import Store, notes_of
+from recsys.retrieval.indexes import IndexConfig
+from recsys.retrieval.tuning import write_index
 from recsys.training.trained import stored_recipe
-from recsys.updates.arrivals import read_new
-from recsys.updates.modes import Updated, update_full, update_incremental
+from recsys.updates.arrivals import Updated, read_catalogue, read_new
+from recsys.updates.config import UpdateConfig
+from recsys.updates.gate import UpdateRefused
+from recsys.updates.inbox import arriving
 
 logger = logging.getLogger(__name__)
-UNFINISHED = (".tmp", ".part", ".partial", ".inprogress", ".crdownload")
 
 
-def publish_full(config: Config, events: str, items: str | None, users: str | None) -> None:
-    store = Store(config.project / layout.STORE)
-    tables = [Table(path=path) for path in (events, items, users) if path]
-    digest = files_digest(file for table in tables for file in files_of(table, Path()))
-    with store.locked():
-        stored = Stored.load(store.require_current())
-        if digest == stored.base.release.notes.get("last_full"):
-            logger.info("The last full update was made from these files. Nothing to do.")
-            return
-        known = stored.current.release.knowledge
-        read = read_new(config.data, known, events, items, users)
-        if not read.accounts.rows_kept:
-            raise DataError(f"{events} has no event to train on. Dropped: {read.accounts.dropped}.")
-        with quiet("recsys.training"):
-            updated = update_full(
-                stored.base, known, read, stored_recipe(stored.folder), config.update
-            )
-        release = updated.version.release
+@dataclass
+class Updater:
+    """Applies files to a store's current release, by a project's params."""
 
-        def write_index(folder: Path) -> None:
-            settings = config.index.suited_to(len(release.item_vectors))
-            index = settings.build(release.item_vectors)
-            active = np.flatnonzero(release.knowledge.histories.lengths)
-            sample = np.random.default_rng(0).permutation(active)[:TUNING_QUERIES]
-            tune(settings, index, release, release.knowledge.queries(sample))
-            save_index(settings, index, folder)
+    store: Store
+    data: DataConfig
+    config: UpdateConfig
+    index: IndexConfig
+    on_published: Callable[[str, dict[str, Any]], None]
+    """Gets each new release's name and notes."""
 
-        notes: dict[str, Any] = _notes(read, updated) | {"last_full": digest}
-        folder = stored.derive(
-            store, "full", base=updated.version, write_index=write_index, **notes
-        )
-        folder = serve_new(store, folder)
-    _announce(config, folder, events)
+    def full(self, events: str, items: str | None, users: str | None) -> None:
+        """Train for one epoch on the files, from the last whole release."""
+        # Imported here, so that adding items does not load Lightning.
+        from recsys.updates.modes import update_full
 
-
-def publish_incremental(config: Config, file: Path) -> bool:
-    """False if the file was applied before. Its digest is published along with its rows."""
-    store, digest = Store(config.project / layout.STORE), files_digest([file])
-    with store.locked():
-        applied = notes_of(store.require_current()).get("applied", [])
-        if digest in applied:
-            return False
-        stored = Stored.load(store.require_current())
-        read = read_new(config.data, stored.current.release.knowledge, str(file))
-        updated = Updated(stored.current, {"new_events": 0, "trained_on": 0})
-        if read.accounts.rows_kept:
+        tables = [Table(path=path) for path in (events, items, users) if path]
+        digest = files_digest(file for table in tables for file in files_of(table, Path()))
+        with self.store.locked():
+            current = load_release(self.store.root, with_optimizer=True)
+            if digest == current.notes.get("last_full"):
+                logger.info("The last full update was made from these files. Nothing to do.")
+                return
+            read = read_new(self.data, current.data, events, items, users)
+            if not read.accounts.rows_kept:
+                dropped = read.accounts.dropped
+                raise DataError(f"{events} has no event to train on. Dropped: {dropped}.")
             with quiet("recsys.training"):
-                recipe = stored_recipe(stored.folder)
-                updated = update_incremental(stored.current, read, recipe, config.update)
-        notes: dict[str, Any] = _notes(read, updated) | {"applied": [*applied, digest]}
-        folder = stored.derive(store, "incremental", updated.version, **notes)
-        folder = serve_new(store, folder)
-    _announce(config, folder, str(file))
-    return True
+                recipe = stored_recipe(current.folder)
+                updated = update_full(current.whole, current.data, read, recipe, self.config)
+            notes: dict[str, Any] = _notes(read, updated) | {"last_full": digest}
+            index = partial(write_index, self.index, updated.release)
+            folder = derive(self.store, current, "full", None, updated.release, index, **notes)
+            folder = serve_new(self.store, folder)
+        self._announce(folder, events)
 
+    def incremental(self, events: str, watch: float | None) -> int:
+        """Apply each file once. A bad one is reported and passed over. Returns how many were."""
+        failures = 0
+        for file in arriving(events, watch):
+            try:
+                self._apply(file)
+            except (DataError, UpdateRefused) as error:
+                logger.error("error: %s was not applied. %s", file, error)
+                failures += 1
+        return failures
 
-def arriving(path: str, interval: float | None) -> Iterator[Path]:
-    """The files at `path`, in order. With an interval, new ones follow once they stop changing."""
-    given: set[tuple[Path, float]] = set()
-    while True:
-        for file, changed in _listing(path):
-            if file.name.endswith(UNFINISHED) or (file, changed) in given:
-                continue
-            if interval and time.time() - changed < interval:
-                break
-            given.add((file, changed))
-            yield file
-        if not interval:
-            return
-        time.sleep(interval)
+    def add_items(self, path: str) -> tuple[Path, int]:
+        """Add or change catalogue rows without training. Returns the release and their count."""
+        with self.store.locked():
+            current = load_release(self.store.root, with_optimizer=True)
+            table = read_catalogue(self.data, current.data, path)
+            edited = add_items(current, table.ids, table.features, table.titles)
+            folder = derive(self.store, current, "items", edited)
+            if (removals := Removals.load(self.store)).items & set(table.ids):
+                removals.items -= set(table.ids)
+                removals.save(self.store)
+            self.store.activate(folder)
+        return folder, len(table.ids)
 
+    def _apply(self, file: Path) -> None:
+        """The file's digest is published along with its rows."""
+        from recsys.updates.modes import update_incremental
 
-def _listing(path: str) -> list[tuple[Path, float]]:
-    """A folder may be empty, and a file in it may be renamed while it is listed."""
-    while True:
-        try:
-            return [(file, file.stat().st_mtime) for file in files_of(Table(path=path), Path())]
-        except FileNotFoundError:
-            continue
-        except NoFiles:
-            if Path(path).is_dir():
-                return []
-            raise
+        digest = files_digest([file])
+        with self.store.locked():
+            applied = notes_of(self.store.require_current()).get("applied", [])
+            if digest in applied:
+                logger.info("%s was applied before.", file)
+                return
+            current = load_release(self.store.root, with_optimizer=True)
+            read = read_new(self.data, current.data, str(file))
+            updated = Updated(current, {"new_events": 0, "trained_on": 0})
+            if read.accounts.rows_kept:
+                with quiet("recsys.training"):
+                    recipe = stored_recipe(current.folder)
+                    updated = update_incremental(current, read, recipe, self.config)
+            notes: dict[str, Any] = _notes(read, updated) | {"applied": [*applied, digest]}
+            folder = derive(self.store, current, "incremental", updated.release, **notes)
+            folder = serve_new(self.store, folder)
+        self._announce(folder, str(file))
+
+    def _announce(self, release: Path, file: str) -> None:
+        notes = notes_of(release)
+        report = notes["update"]
+        counts = "{rows_read:,} rows, {new_events:,} new events, trained on {trained_on:,}"
+        logger.info(
+            "Published release %s from %s: %s.", release.name, file, counts.format(**report)
+        )
+        if report["new_events"] and not report["trained_on"]:
+            logger.info("  They are all repeats, or have no weight. See data.repeats.")
+        for reason, count in report["dropped"].items():
+            logger.info("  dropped %s: %s", f"{count:,}", reason)
+        for check, (before, after) in report.get("gate", {}).items():
+            logger.info("  %s on %s: %.4f to %.4f", self.config.gate_metric, check, before, after)
+        self.on_published(release.name, notes)
 
 
 def _notes(read: Tables, updated: Updated) -> dict[str, Any]:
     rows = {"rows_read": read.accounts.rows_read, "dropped": read.accounts.dropped}
-    latest = updated.version.release.knowledge.histories.times.max()
+    latest = updated.release.data.histories.times.max()
     return {"update": rows | updated.report, "updated_to": int(latest)}
-
-
-def _announce(config: Config, release: Path, source: str) -> None:
-    notes = notes_of(release)
-    report = notes["update"]
-    counts = "{rows_read:,} rows, {new_events:,} new events, trained on {trained_on:,}"
-    logger.info("Published release %s from %s: %s.", release.name, source, counts.format(**report))
-    if report["new_events"] and not report["trained_on"]:
-        logger.info("  They are all repeats, or have no weight. See data.repeats.")
-    for reason, count in report["dropped"].items():
-        logger.info("  dropped %s: %s", f"{count:,}", reason)
-    for check, (before, after) in report.get("gate", {}).items():
-        logger.info("  %s on %s: %.4f to %.4f", config.update.gate_metric, check, before, after)
-    group, name = f"updates-{notes['export'][:8]}", f"{notes['kind']}-{release.name}"
-    with track(config, "update", group, notes["data"], name) as tracker:
-        tracker.log({"update": report})

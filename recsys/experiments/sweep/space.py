@@ -8,11 +8,12 @@ import numpy as np
 import optuna
 from pydantic import Field, model_validator
 
-from recsys.config import RECIPE, Config, flatten, group_file, read_yaml
+from recsys.common.errors import ConfigError
+from recsys.common.nested import flatten
+from recsys.common.settings import Count, Settings
+from recsys.config import RECIPE, Config, group_file, read_yaml
 from recsys.data.dataset import Dataset
-from recsys.errors import ConfigError
 from recsys.experiments.measures import Measure
-from recsys.settings import Count, Settings
 from recsys.training.defaults import resolve
 
 Values = dict[str, Any]
@@ -21,6 +22,8 @@ SWEPT_SECTIONS = ("data", "split", *RECIPE)
 
 
 class Dimension(Settings):
+    """The values that a sweep tries for one key."""
+
     choices: list[bool | int | float | str | None] = []
     """The values to choose from. Otherwise give `low` and `high`."""
     low: int | float | None = None
@@ -63,6 +66,8 @@ SHARE = Dimension(low=0.0, high=1.0)
 
 
 class Space(Settings):
+    """A file of `configs/sweep`."""
+
     objectives: Annotated[list[Measure], Field(min_length=1)] = ["ndcg@10"]
     """On validation. Several give a Pareto front, and no pruning."""
     params: dict[str, Dimension] = {}

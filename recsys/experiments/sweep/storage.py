@@ -11,7 +11,7 @@ from optuna.storages.journal import JournalFileBackend
 from sqlalchemy import create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from recsys.errors import ConfigError, StorageError
+from recsys.common.errors import ConfigError, StorageError
 
 
 class JournalLock:
@@ -33,6 +33,7 @@ class JournalLock:
 
 
 def open_storage(url: str | None, journal: Path) -> BaseStorage:
+    """Open the database at `url`, or with none the journal file."""
     if url is None:
         journal.parent.mkdir(parents=True, exist_ok=True)
         lock: Any = JournalLock(journal)

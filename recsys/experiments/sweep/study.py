@@ -15,16 +15,17 @@ import psutil
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 
-from recsys import layout
-from recsys.config import GROUPS, Config, flatten
-from recsys.digests import json_digest
-from recsys.errors import ConfigError
+from recsys.common import paths
+from recsys.common.digests import json_digest
+from recsys.common.errors import ConfigError
+from recsys.common.nested import flatten
+from recsys.common.storage import check_format
+from recsys.config import GROUPS, Config
 from recsys.experiments.datasets import Datasets
-from recsys.experiments.fingerprints import training_fingerprint
 from recsys.experiments.measures import sign
 from recsys.experiments.sweep.space import SWEPT_SECTIONS, Space, Values
 from recsys.experiments.sweep.storage import open_storage
-from recsys.storage import check_format
+from recsys.project.fingerprints import training_fingerprint
 
 logger = logging.getLogger(__name__)
 FORMAT = 1
@@ -52,7 +53,7 @@ class Sweep:
 
     @property
     def folder(self) -> Path:
-        return self.project / layout.STUDIES
+        return self.project / paths.STUDIES
 
     def open(self) -> optuna.Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -10,17 +10,17 @@ import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from recsys import layout
+from recsys.common import paths
+from recsys.common.errors import TrainingError
+from recsys.common.logs import quiet
+from recsys.common.storage import write_csv, write_json
 from recsys.data.dataset import Part
-from recsys.errors import TrainingError
-from recsys.experiments.charts import Chart, bars, drawing
 from recsys.experiments.datasets import Datasets
 from recsys.experiments.measures import sign
-from recsys.experiments.report import render
 from recsys.experiments.runs import stored_run
 from recsys.experiments.sweep.study import Sweep, counted
-from recsys.logs import quiet
-from recsys.storage import write_csv, write_json
+from recsys.reporting.charts import Chart, bars, drawing
+from recsys.reporting.pages import render
 
 FINALISTS = 3
 Json = dict[str, Any]
@@ -61,6 +61,7 @@ def summarise(sweep: Sweep, study: optuna.Study, datasets: Datasets, seeds: int 
 
 
 def write_summary(sweep: Sweep, study: optuna.Study, summary: Json) -> Path:
+    """Write the summary, the table of trials and the page, and return their folder."""
     objectives = sweep.space.objectives
     rows = [
         {"trial": trial.number, "state": trial.state.name.lower()}
@@ -73,7 +74,7 @@ def write_summary(sweep: Sweep, study: optuna.Study, summary: Json) -> Path:
         for trial in counted(study)
         if trial.state.is_finished()
     ]
-    folder = sweep.project / layout.REPORTS / "sweeps" / sweep.name
+    folder = sweep.project / paths.REPORTS / "sweeps" / sweep.name
     write_json(folder / "summary.json", summary)
     write_csv(folder / "trials.csv", rows)
     importances = [{"key": key, "share": share} for key, share in summary["importances"].items()]

@@ -12,17 +12,17 @@ from filelock import FileLock
 from optuna.samplers import PartialFixedSampler, TPESampler
 from optuna.trial import TrialState
 
+from recsys.common.logs import quiet, set_up_logging
 from recsys.config import Config
 from recsys.data.dataset import Part
 from recsys.evaluation.evaluate import measure_model
 from recsys.evaluation.metrics import RANKING_METRICS
 from recsys.experiments.datasets import Datasets
-from recsys.experiments.keys import log_epoch
 from recsys.experiments.measures import evaluation_for, figure
 from recsys.experiments.sweep.space import Values
 from recsys.experiments.sweep.study import Sweep, claim, counted, fixed_values, heartbeat
-from recsys.experiments.tracking import track
-from recsys.logs import quiet, set_up_logging
+from recsys.reporting.keys import log_epoch
+from recsys.training.callbacks import EachEpoch
 from recsys.training.defaults import resolve
 from recsys.training.fit import fit
 
@@ -44,6 +44,7 @@ def run_workers(sweep: Sweep, datasets: Datasets, workers: int) -> None:
 
 
 def work(sweep: Sweep, datasets: Datasets) -> None:
+    """Run trials until the study's budget or the deadline is reached."""
     study, config = sweep.open(), sweep.config
     sweep.folder.mkdir(exist_ok=True)
     while sweep.deadline is None or time.time() < sweep.deadline:
@@ -99,7 +100,7 @@ def _train(sweep: Sweep, trial: optuna.Trial, config: Config, datasets: Datasets
     prunes = sweep.pruning and len(objectives) == 1 and objectives[0].startswith(RANKING_METRICS)
     is_start = trial.user_attrs["values"] in trial.study.user_attrs["recsys"]["starts"]
     name = f"trial-{trial.number}"
-    with track(config, "trial", f"study-{sweep.name}", loaded.digest, name) as tracker:
+    with config.track("trial", f"study-{sweep.name}", loaded.digest, name) as tracker:
 
         def on_epoch(row: dict[str, float]) -> None:
             log_epoch(tracker, row)
@@ -111,7 +112,8 @@ def _train(sweep: Sweep, trial: optuna.Trial, config: Config, datasets: Datasets
                     raise optuna.TrialPruned
 
         try:
-            model = fit(loaded.dataset, recipe, None, on_epoch, loaded.hard_negatives(recipe)).model
+            hard = loaded.hard_negatives(recipe)
+            model = fit(loaded.dataset, recipe, hard=hard, callbacks=[EachEpoch(on_epoch)]).model
         except optuna.TrialPruned:
             tracker.log({"pruned": True})
         else:

@@ -1,0 +1,1 @@
+"""Public data sets, their converters, and the simulated demo."""

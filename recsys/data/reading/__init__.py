@@ -1,0 +1,1 @@
+"""Reading files into tables of ids, numbers and times."""

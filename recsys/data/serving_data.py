@@ -1,0 +1,93 @@
+"""What a release knows about users, items and events at one moment."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from recsys.data.dataset import Dataset, Entities, Facets, Part, Traits
+from recsys.data.engagement import totals_of
+from recsys.data.features import Features
+from recsys.data.histories import Histories
+from recsys.data.queries import Queries
+from recsys.data.trends import HALF_LIVES, decayed_counts
+
+POPULAR_HALF_LIFE = 1
+"""Which column of `ServingData.recent` ranks items for a user about whom nothing is known."""
+
+
+@dataclass
+class ServingData:
+    """The users, items and events from before some moment."""
+
+    traits: Traits
+    users: Entities
+    items: Entities
+    titles: list[str | None]
+    facets: Facets
+    available: np.ndarray
+    """[items] which may be recommended."""
+    histories: Histories
+    """One for each of `users`."""
+    recent: np.ndarray
+    """[items, K] decayed event counts."""
+    half_lives: np.ndarray
+    """[K] in events."""
+    no_context: Features
+    """One row, with every value missing."""
+    engagement: np.ndarray | None = None
+    """[items, F, 2] totals of `data.engagement`."""
+    engaged_to: np.ndarray | None = None
+    """[1] the time of the latest row in those totals."""
+
+    @classmethod
+    def as_of(cls, dataset: Dataset, part: Part) -> Self:
+        """Return what is known of a dataset as `part` begins."""
+        histories = dataset.before(part)
+        half_lives = HALF_LIVES * dataset.train_counts.sum()
+        engagement = engaged_to = None
+        if dataset.impressions and dataset.impressions.figures.size:
+            rows = dataset.impressions.before(part)
+            engagement = totals_of(rows.items, rows.figures, len(dataset.items))
+            engaged_to = rows.times.max(keepdims=True)
+        return cls(
+            dataset.traits,
+            dataset.users,
+            dataset.items,
+            dataset.titles,
+            dataset.facets,
+            dataset.available(part),
+            histories,
+            decayed_counts(histories, len(dataset.items), half_lives),
+            half_lives,
+            dataset.contexts.take(np.zeros(1, dtype=int)),
+            engagement,
+            engaged_to,
+        )
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """[items] recent event counts."""
+        return np.ascontiguousarray(self.recent[:, POPULAR_HALF_LIFE])
+
+    def facet(self, name: str, value: str) -> np.ndarray:
+        """The items that have this value."""
+        items = self.facets[name].get(value, [])
+        if items and (name, value) not in self._facet_arrays:
+            self._facet_arrays[name, value] = np.array(items)
+        return self._facet_arrays.get((name, value), np.zeros(0, dtype=int))
+
+    @cached_property
+    def _facet_arrays(self) -> dict[tuple[str, str], np.ndarray]:
+        return {}
+
+    def queries(self, users: np.ndarray) -> Queries:
+        """For stored users, with no request context but the scenario."""
+        scenario = {name: [value] for name, value in self.traits.scenario.items()}
+        return Queries(
+            self.histories.take(users),
+            self.users.id_rows[users],
+            self.users.features.take(users),
+            Features.encode(self.no_context.fields, scenario, 1).take(np.zeros_like(users)),
+        )

@@ -1,0 +1,1 @@
+"""A project's files: making, editing, checking and upgrading them."""

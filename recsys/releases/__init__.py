@@ -1,0 +1,1 @@
+"""A release's life: its files, the store, publishing, edits and removals."""

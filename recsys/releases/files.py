@@ -1,0 +1,59 @@
+"""Opening a stored release, and storing one that is derived from it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from recsys.common.storage import load_tree
+from recsys.data.serving_data import ServingData
+from recsys.models.files import load_model
+from recsys.releases.manifest import MANIFEST, verify, write_manifest
+from recsys.releases.patches import PREFIX, apply_patch, save_patch
+from recsys.releases.release import OPTIMIZER, Release
+from recsys.releases.store import Store, find_release, link
+
+
+def load_release(path: Path, with_optimizer: bool = False) -> Release:
+    """Open a release, or the current one of a project or a store, without its index."""
+    folder = find_release(path)
+    notes = verify(folder)["notes"]
+    whole = Release(
+        load_model(folder),
+        load_tree(ServingData, folder, "known"),
+        load_tree(np.ndarray, folder, "item_vectors"),
+        notes,
+        load_file(folder / OPTIMIZER) if with_optimizer else {},
+        folder,
+    )
+    return apply_patch(whole, folder)
+
+
+def derive(
+    store: Store,
+    origin: Release,
+    kind: str,
+    patched: Release | None = None,
+    whole: Release | None = None,
+    write_index: Callable[[Path], object] | None = None,
+    **notes: Any,
+) -> Path:
+    """Store a successor of `origin` with a new whole release, a new patch or both.
+
+    Files that stay the same are shared, and nothing is served yet.
+    """
+    with store.staging() as staged:
+        if whole:
+            whole.save(staged)
+        if write_index:
+            write_index(staged)
+        for file in origin.folder.iterdir():
+            is_stale = file.name.startswith((PREFIX, MANIFEST, *["index."] * bool(write_index)))
+            if not (is_stale or (staged / file.name).exists()):
+                link(file, staged / file.name)
+        if patched:
+            save_patch(whole or origin.whole, patched, staged)
+        write_manifest(staged, origin.notes | {"kind": kind, "parent": origin.folder.name} | notes)
+        return store.add(staged)

@@ -1,0 +1,155 @@
+"""A release stored as its differences from the last whole one: only the rows that changed."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save
+
+from recsys.common.storage import Columns, load_tree, save_tree
+from recsys.data.dataset import Entities, Facets
+from recsys.data.features import Features
+from recsys.data.histories import Histories
+from recsys.models.files import build_model
+from recsys.releases.release import OPTIMIZER, Release
+
+PREFIX = "patch"
+ROWS = f"{PREFIX}.safetensors"
+
+
+@dataclass
+class Additions:
+    """Users or items that were appended or described anew."""
+
+    ids: list[str]
+    first_row: int
+    features: Features
+    """From `first_row` on."""
+
+
+@dataclass
+class Patch:
+    """The changes that are not rows of an array."""
+
+    users: Additions
+    items: Additions
+    first_title: int
+    titles: list[str | None]
+    facets: Facets | None
+    active_users: np.ndarray
+    histories: Histories
+    """The whole histories of the `active_users`."""
+
+
+def save_patch(base: Release, new: Release, folder: Path) -> None:
+    """Write the differences of `new` from `base`."""
+    old, data = base.data, new.data
+    lengths = old.histories.extended(len(data.users)).lengths
+    active = np.flatnonzero(data.histories.lengths != lengths)
+    first_title = len(old.titles) * (data.titles[: len(old.titles)] == old.titles)
+    patch = Patch(
+        _additions(old.users, data.users),
+        _additions(old.items, data.items),
+        first_title,
+        data.titles[first_title:],
+        None if data.facets == old.facets else data.facets,
+        active,
+        data.histories.take(active),
+    )
+    save_tree(patch, folder, PREFIX)
+    save_rows(_arrays(base), _arrays(new), folder / ROWS)
+    save_rows(base.optimizer, new.optimizer, folder / f"{PREFIX}.{OPTIMIZER}")
+
+
+def apply_patch(base: Release, folder: Path) -> Release:
+    """`base` itself if the folder has no patch."""
+    if not (folder / ROWS).exists():
+        return base
+    patch: Patch = load_tree(Patch, folder, PREFIX)
+    old, arrays = base.data, apply_rows(_arrays(base), folder / ROWS)
+    users = _with(old.users, patch.users, arrays.pop("user_rows"))
+    data = replace(
+        old,
+        users=users,
+        items=_with(old.items, patch.items, arrays.pop("item_rows")),
+        titles=old.titles[: patch.first_title] + patch.titles,
+        facets=old.facets if patch.facets is None else patch.facets,
+        available=arrays.pop("available"),
+        recent=arrays.pop("recent"),
+        engagement=arrays.pop("engagement", None),
+        engaged_to=arrays.pop("engaged_to", None),
+        histories=old.histories.extended(len(users)).replacing(patch.active_users, patch.histories),
+    )
+    vectors, spec = arrays.pop("item_vectors"), base.model.spec
+    rows = {"item_rows": len(arrays["items.fields.ids.weight"])}
+    rows["user_rows"] = len(arrays.get("users.profile.ids.weight", ()))
+    weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    model = build_model(spec.model_copy(update=rows), weights)
+    optimizer = base.optimizer and apply_rows(base.optimizer, folder / f"{PREFIX}.{OPTIMIZER}")
+    return Release(model, data, vectors, base.notes, optimizer, folder, base)
+
+
+def save_rows(old: Columns, new: Columns, path: Path) -> None:
+    """Store the rows of `new` that `old` lacks, or has otherwise."""
+    stored: Columns = {}
+    for name, array in new.items():
+        rows = changed_rows(
+            np.atleast_1d(old.get(name, array[:0] if array.ndim else [])), np.atleast_1d(array)
+        )
+        if len(rows):
+            stored |= {f"{name}:rows": rows, f"{name}:values": np.atleast_1d(array)[rows]}
+    path.write_bytes(save(stored))
+
+
+def apply_rows(old: Columns, path: Path) -> Columns:
+    """Return `old` with the rows that `save_rows` stored."""
+    arrays, stored = dict(old), load_file(path)
+    for name in (key.removesuffix(":rows") for key in stored if key.endswith(":rows")):
+        rows, values = stored[f"{name}:rows"], stored[f"{name}:values"]
+        if name in old and not old[name].ndim:
+            arrays[name] = values.reshape(())
+            continue
+        before = old.get(name, values[:0])
+        arrays[name] = np.concatenate([before, values[rows >= len(before)]])
+        arrays[name][rows] = values
+    return arrays
+
+
+def changed_rows(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return the rows of `new` that differ from `old`, or lie past its end."""
+    differs = np.ones(len(new), dtype=bool)
+    if len(old):
+        differs[: len(old)] = (old != new[: len(old)]).reshape(len(old), -1).any(axis=1)
+    return np.flatnonzero(differs)
+
+
+def _arrays(release: Release) -> Columns:
+    data = release.data
+    optional = {"engagement": data.engagement, "engaged_to": data.engaged_to}
+    return (
+        {name: tensor.cpu().numpy() for name, tensor in release.model.state_dict().items()}
+        | {
+            "item_vectors": release.item_vectors,
+            "user_rows": data.users.id_rows,
+            "item_rows": data.items.id_rows,
+            "available": data.available,
+            "recent": data.recent,
+        }
+        | {name: array for name, array in optional.items() if array is not None}
+    )
+
+
+def _additions(old: Entities, new: Entities) -> Additions:
+    pairs = [(getattr(old.features, name), getattr(new.features, name)) for name in _FEATURE_ARRAYS]
+    first = len(old) * all(np.array_equal(was, now[: len(was)]) for was, now in pairs)
+    features = replace(new.features.take(np.arange(first, len(new))), fields=[])
+    return Additions(new.ids[len(old) :], first, features)
+
+
+def _with(old: Entities, added: Additions, id_rows: np.ndarray) -> Entities:
+    kept = old.features if added.first_row else old.features.take(np.arange(0))
+    return Entities(old.ids + added.ids, id_rows, kept.followed_by(added.features), old.buckets)
+
+
+_FEATURE_ARRAYS = ("offsets", "tokens", "weights", "vectors")

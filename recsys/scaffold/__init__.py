@@ -1,1 +1,0 @@
-"""`recsys init`: proposing params from files, and making a project."""

@@ -1,0 +1,1 @@
+"""What proposes candidates: the tower, and the counted sources beside it."""

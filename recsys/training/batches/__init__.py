@@ -1,0 +1,1 @@
+"""Turning a dataset into training steps."""

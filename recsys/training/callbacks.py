@@ -1,0 +1,149 @@
+"""What happens between steps, as Lightning callbacks. They share the module's `progress`."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from recsys.common.errors import TrainingError
+from recsys.training.batches.step import Step
+from recsys.training.checkpoint import save_checkpoint
+from recsys.training.module import RetrievalModule
+from recsys.training.validation import Validator, refuse_collapse
+
+logger = logging.getLogger(__name__)
+Row = dict[str, float]
+COLLAPSE_PATIENCE = 3
+"""Epochs. Vectors often bunch early on, while they learn popularity, and then spread."""
+READ_EVERY = 16
+"""Steps. Reading a loss waits for the GPU, which then idles while the next step is planned."""
+
+
+class LossCurve(pl.Callback):
+    """Starts each epoch's row of the curves, and stops a run whose loss is no longer finite."""
+
+    def __init__(self, module: RetrievalModule) -> None:
+        self._progress = module.progress
+        self._unread: list[Tensor] = []
+
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, step: Step, _: int
+    ) -> None:
+        progress = self._progress
+        self._unread.append(trainer.strategy.reduce(outputs["loss"]))
+        progress.cursor = step.following
+        if len(self._unread) == READ_EVERY or step.ends_epoch:
+            self.read(trainer)
+        if step.ends_epoch:
+            loss, progress.losses = sum(progress.losses) / len(progress.losses), []
+            row = {"epoch": step.following.epoch, "loss": loss, "learning_rate": step.learning_rate}
+            progress.curves.append(row)
+
+    def read(self, trainer: pl.Trainer) -> None:
+        """Move the losses so far into `progress`."""
+        losses, self._unread = [loss.item() for loss in self._unread], []
+        if not math.isfinite(total := sum(losses)):
+            raise TrainingError(
+                f"The loss became {total} in epoch {trainer.current_epoch + 1}. Lower "
+                "train.learning_rate, or soften the loss's temperature or scale."
+            )
+        self._progress.losses += losses
+
+
+class Validation(pl.Callback):
+    """Scores the model after each epoch, logs the figures, and keeps the best epoch's weights."""
+
+    def __init__(self, module: RetrievalModule, validate: Validator | None) -> None:
+        self._module, self._validate = module, validate
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        progress, model, config = (
+            self._module.progress,
+            self._module.model,
+            self._module.recipe.train,
+        )
+        if progress.cursor.step:
+            return
+        row = progress.curves[-1]
+        progress.best_epoch = progress.best_epoch if self._validate else int(row["epoch"])
+        if self._validate:
+            row |= self._validate(model.eval())
+            model.train()
+            if row["epoch"] >= min(COLLAPSE_PATIENCE, config.epochs):
+                refuse_collapse(progress.curves[-COLLAPSE_PATIENCE:])
+            highest = max(earlier[config.monitor] for earlier in progress.curves)
+            if row[config.monitor] >= highest - self._validate.noise(highest):
+                weights = model.state_dict().items()
+                progress.best = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
+                progress.best_epoch = int(row["epoch"])
+        module.log_dict({name: value for name, value in row.items() if name != "epoch"})
+
+
+class Checkpoints(pl.Callback):
+    """Saves the state from which a killed run resumes, every `train.checkpoint_seconds`."""
+
+    def __init__(self, module: RetrievalModule, losses: LossCurve, path: Path) -> None:
+        self._module, self._losses, self._path = module, losses, path
+        self._due = time.monotonic() + module.recipe.train.checkpoint_seconds
+
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, step: Step, _: int
+    ) -> None:
+        # An epoch's last step is saved once it has been validated.
+        if not step.ends_epoch:
+            self._save_if_due(trainer)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self._save_if_due(trainer)
+
+    def _save_if_due(self, trainer: pl.Trainer) -> None:
+        if (start := time.monotonic()) >= self._due:
+            self._losses.read(trainer)
+            save_checkpoint(self._path, self._module.progress, self._module.live_tensors())
+            # A large model is saved less often, so that saving stays a small part of the time.
+            seconds = self._module.recipe.train.checkpoint_seconds
+            self._due = time.monotonic() + seconds * max(1, time.monotonic() - start)
+
+
+class ProgressLines(pl.Callback):
+    """Shows a bar on a terminal, and logs a line for each epoch."""
+
+    def __init__(self, module: RetrievalModule) -> None:
+        self._curves, self._config = module.progress.curves, module.recipe.train
+        self._bar = tqdm(
+            total=1.0,
+            bar_format="training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
+            leave=False,
+            disable=None if logger.isEnabledFor(logging.INFO) else True,
+        )
+
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, step: Step, _: int
+    ) -> None:
+        self._bar.update(step.progress - self._bar.n)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self._bar.clear()
+        for row in self._curves[trainer.current_epoch :]:
+            monitor, epochs = self._config.monitor, self._config.epochs
+            figure = f"  validation {monitor} {row[monitor]:.4f}" if monitor in row else ""
+            logger.info("epoch %d/%d  loss %.4f%s", row["epoch"], epochs, row["loss"], figure)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+class EachEpoch(pl.Callback):
+    """Calls a function with each epoch's row of the curves. It may raise to stop the run."""
+
+    def __init__(self, function: Callable[[Row], None]) -> None:
+        self._function = function
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: Any) -> None:
+        self._function(module.progress.curves[-1])

@@ -1,0 +1,1 @@
+"""Small models that are trained beside the towers: Item2Vec and group embeddings."""

@@ -1,0 +1,32 @@
+"""Each item's most similar items, learned from training events."""
+
+import numpy as np
+import torch
+
+from recsys.data.dataset import Dataset, Part
+from recsys.data.histories import Histories
+from recsys.data.neighbours import Neighbours
+from recsys.models.towers import unit
+from recsys.sources.ranking import rank_among
+from recsys.training.side_models.skipgram import skip_gram
+
+NEIGHBOURS = 3
+DIMENSION, EPOCHS = 32, 8
+
+
+def similar_items(dataset: Dataset, method: str, seed: int) -> np.ndarray:
+    """[items, NEIGHBOURS]. An item stands in for the neighbours that it lacks."""
+    histories, items = dataset.before(Part.VALIDATION), np.arange(len(dataset.items))
+    if method == "cooccurrence":
+        nearest, cosines = Neighbours(histories, len(items), NEIGHBOURS).of(items, NEIGHBOURS)
+        return np.where(cosines > 0, nearest, items[:, None])
+    table = unit(
+        skip_gram(histories, items[:, None], DIMENSION, EPOCHS, seed, dataset.traits.ordered)
+    )
+    candidates = dataset.frequent_items()
+    vectors = table[torch.from_numpy(candidates)]
+    itself = Histories(np.arange(len(items) + 1), items)
+    nearest = rank_among(
+        lambda block: table[block] @ vectors.T, candidates, itself, NEIGHBOURS
+    ).items
+    return np.where(nearest >= 0, nearest, items[:, None])
