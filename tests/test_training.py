@@ -160,10 +160,10 @@ def test_the_optimiser_is_adamw_on_the_rows_in_a_step(sparse):
     ours, theirs = torch.nn.Embedding(6, 4, sparse=sparse), torch.nn.Embedding(6, 4)
     start = ours.weight.detach().copy_(theirs.weight.detach()).clone()
     reference = torch.optim.AdamW(theirs.parameters(), 0.1, BETAS, weight_decay=0.2)
-    for table, optimizer in [(ours, RowAdamW(ours, 0.1, 0.2)), (theirs, reference)]:
+    for rows, optimizer in [(ours, RowAdamW(ours, 0.1, 0.2)), (theirs, reference)]:
         for _ in range(5):
             optimizer.zero_grad()
-            table(torch.tensor([0, 2, 2, 1])).sin().sum().backward()
+            rows(torch.tensor([0, 2, 2, 1])).sin().sum().backward()
             optimizer.step()
     torch.testing.assert_close(ours.weight[:3], theirs.weight[:3])
     torch.testing.assert_close(ours.weight[3:], start[3:] if sparse else theirs.weight[3:])

@@ -20,4 +20,4 @@ def files_digest(paths: Iterable[Path]) -> str:
 
 def json_digest(value: Any) -> str:
     """Return a short digest of any value that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]

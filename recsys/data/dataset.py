@@ -18,7 +18,7 @@ from recsys.data.histories import Histories
 from recsys.data.impressions import Funnel, Impressions
 from recsys.data.ragged import ranges
 
-FORMAT = 2
+FORMAT = 3
 UNKNOWN = 0
 """The id-embedding row shared by all who have no training event."""
 NEVER = np.iinfo(np.int64).max
@@ -89,6 +89,8 @@ class Traits(BaseModel):
     scenario: dict[str, str] = {}
     """The context that a query has unless it says otherwise."""
     test_sees_validation: bool = True
+    event_types: dict[str, bool] = {}
+    """Each value of `data.event_column`, commonest first, and whether it is mostly a positive."""
 
 
 @dataclass
@@ -121,6 +123,8 @@ class Dataset:
     """[items] the `Part` in which each item enters the catalogue, if some are held out."""
     impressions: Impressions | None = field(default=None, metadata={"stored_as": "exposures"})
     funnel: Funnel | None = None
+    in_scenario: np.ndarray | None = None
+    """[contexts] those of `data.scenario`. Only their events are scored."""
 
     def before(self, part: Part) -> Histories:
         """Return each user's events from the parts before `part`."""
@@ -146,18 +150,35 @@ class Dataset:
             available &= self.available_from < self.traits.cutoffs[max(part - 1, 0)]
         return available
 
-    def all_for_training(self) -> "Dataset":
-        """The same data with nothing held out, in which everyone with an event has an id row."""
-        bounds = self.bounds.copy()
-        bounds[:, Part.VALIDATION :] = bounds[:, Part.END, None]
-        logged = np.bincount(self.events.items, minlength=len(self.items)) > 0
-        users, items = self.users.enrolled(self.events.lengths > 0), self.items.enrolled(logged)
-        impressions = self.impressions and replace(
-            self.impressions, parts=0 * self.impressions.parts
+    def advanced(self) -> "Dataset":
+        """Return the dataset one part later: validation joins training, and the test validates.
+
+        Every user and item with a training event then has an embedding row.
+        """
+        cutoffs, shown = self.traits.cutoffs, self.impressions
+        later = replace(
+            self,
+            traits=self.traits.model_copy(update={"cutoffs": cutoffs and (cutoffs[1], NEVER)}),
+            bounds=self.bounds[:, [Part.TRAIN, Part.TEST, Part.END, Part.END]],
+            released=None if self.released is None else (self.released - 1).clip(0),
+            impressions=shown and replace(shown, parts=(shown.parts - 1).clip(0)),
         )
-        return replace(
-            self, bounds=bounds, users=users, items=items, released=None, impressions=impressions
-        )
+        later.users = self.users.enrolled(later.bounds[:, Part.VALIDATION] > self.bounds[:, 0])
+        later.items = self.items.enrolled(later.train_counts > 0)
+        return later
+
+    def targets_in(self, part: Part) -> np.ndarray:
+        """Return the indices into `events` of those that are scored in `part`."""
+        events = self.events_in(part)
+        events = events[self.weights[events] > 0]
+        if self.in_scenario is not None:
+            events = events[self.in_scenario[self.context_rows[events]]]
+        return events
+
+    def counts_before(self, part: Part) -> np.ndarray:
+        """Return [items] how many events a query in `part` knows of each item."""
+        events = ranges(self.bounds[:, Part.TRAIN], self.history_stops(part))
+        return np.bincount(self.events.items[events], minlength=len(self.items))
 
     @cached_property
     def train_counts(self) -> np.ndarray:

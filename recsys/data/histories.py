@@ -44,6 +44,15 @@ class Histories:
         return self.columns["times"]
 
     @property
+    def is_positive(self) -> np.ndarray:
+        """[events] False for an event, such as a view, that is history and is not predicted."""
+        return self.columns.get("positive", np.broadcast_to(True, len(self.items)))
+
+    @property
+    def positives(self) -> "Histories":
+        return self.where(self.is_positive) if "positive" in self.columns else self
+
+    @property
     def lengths(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
 
@@ -110,12 +119,12 @@ class Histories:
 
 
 def first_occurrences(events: Histories) -> np.ndarray:
-    """[events] True unless the user has had the item before."""
+    """[events] True for a positive, unless the user has had a positive of that item before."""
     first = np.empty(len(events.items), dtype=bool)
     # A block of users at a time keeps the sort's memory small.
     for users in np.array_split(np.arange(len(events)), 1 + len(first) // 2**21):
         block = events.take(users)
-        keys = block.pairs
+        keys = np.where(block.is_positive, block.pairs, -1)
         order = np.argsort(keys, kind="stable")
         first[events.offsets[users[:1]] + order] = run_starts(keys[order])
-    return first
+    return first & events.is_positive

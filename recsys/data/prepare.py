@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from recsys.common.errors import DataError, suggest
+from recsys.common.storage import Columns
 from recsys.data.dataset import (
     NEVER,
     UNKNOWN,
@@ -21,6 +22,7 @@ from recsys.data.dataset import (
 )
 from recsys.data.histories import first_occurrences
 from recsys.data.impressions import Impressions
+from recsys.data.periods import as_text
 from recsys.data.presets.locate import locate
 from recsys.data.ragged import offsets_of
 from recsys.data.reading.attributes import Attributes, align, fit_features
@@ -52,7 +54,8 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
     offsets = offsets_of(np.bincount(rows["user"], minlength=user_count))
     has_order = bool(config.time_column or config.file_order_is_time)
     events = tables.histories(rows, offsets)
-    assignment = split.assign(Log(events, has_order, rows["part"], len(tables.item_ids)))
+    time_zone = config.time_zone if config.time_column else None
+    assignment = split.assign(Log(events, has_order, rows["part"], len(tables.item_ids), time_zone))
     parts = assignment.parts
     if not (is_kept := parts != Part.END).all():
         tables.accounts.dropped["before its held-out item's part"] = int((~is_kept).sum())
@@ -62,14 +65,15 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
     if not in_sequence:
         order = np.lexsort((parts, rows["user"]))
         rows, parts = {name: column[order] for name, column in rows.items()}, parts[order]
-    events = tables.histories(rows, offsets)
+    event_types = _event_types(tables, rows, parts == Part.TRAIN)
+    events = tables.histories(rows, offsets, event_types)
     sizes = [np.bincount(rows["user"][parts == part], minlength=user_count) for part in Part]
     bounds = offsets[:-1, None] + np.cumsum([sizes[Part.END], *sizes[: Part.END]], axis=0).T
-    is_target = np.ones(len(parts), dtype=bool) if config.repeats else first_occurrences(events)
-    weights = rows["weight"] * is_target
-    if config.scenario is not None:
-        weights *= _in_scenario(config, tables)[rows["context"]] | (parts == Part.TRAIN)
-    _refuse_empty_parts(parts, weights)
+    is_target = events.is_positive if config.repeats else first_occurrences(events)
+    weights = tables.loss_weights(rows) * is_target
+    in_scenario = None if config.scenario is None else _in_scenario(config, tables)
+    is_scored = tables.in_scenario[rows["context"]] | (parts == Part.TRAIN)
+    _refuse_empty_parts(parts, weights * is_scored)
 
     def trained(column: str, count: int) -> np.ndarray:
         return np.bincount(rows[column][parts == Part.TRAIN], minlength=count) > 0
@@ -90,6 +94,7 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
             simulated=config.simulate is not None,
             scenario={str(config.scenario_feature): config.scenario} if config.scenario else {},
             test_sees_validation=config.test_sees_validation,
+            event_types=event_types,
         ),
         users=user_rows.entities(config.user_features, config.id_buckets, encoder),
         items=item_rows.entities(config.item_features, config.id_buckets, encoder),
@@ -104,6 +109,7 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
             config.context_features, tables.contexts, trained("context", tables.context_count), 1
         ),
         released=assignment.released,
+        in_scenario=in_scenario,
         funnel=tables.funnel[0] if tables.funnel else None,
     )
     dataset.impressions = impressions_of(dataset, rows, parts, tables.impressions)
@@ -115,14 +121,32 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
         "rows_read": tables.accounts.rows_read,
         "rows_kept": tables.accounts.rows_kept,
         "dropped": tables.accounts.dropped,
+        "positives": int(events.is_positive.sum()),
         "users": int(np.count_nonzero(events.lengths)),
         "items": int(np.count_nonzero(np.bincount(events.items))),
         "catalogue_items": len(dataset.items),
         "events": {part.name.lower(): int(sizes[part].sum()) for part in list(Part)[: Part.END]},
-        "repeats_that_are_not_targets": int((~is_target).sum()),
+        "repeats_that_are_not_targets": int((events.is_positive & ~is_target).sum()),
+        "periods": _periods(dataset),
         "simulated": dataset.traits.simulated,
     }
     return Prepared(dataset, report | {name: join for name, join in joins.items() if join})
+
+
+def _event_types(tables: Tables, rows: Columns, is_training: np.ndarray) -> dict[str, bool]:
+    if not tables.event_types:
+        return {}
+    kinds = rows["kind"][is_training]
+    counts, positives = np.bincount(kinds), np.bincount(kinds, rows["weight"][is_training] > 0)
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    return {tables.event_types[kind]: bool(2 * positives[kind] > counts[kind]) for kind in order}
+
+
+def _periods(dataset: Dataset) -> dict[str, list[str]]:
+    """The first and last time of each part, in UTC."""
+    parts = list(Part)[: Part.END] if dataset.traits.timed else []
+    times = {part.name.lower(): dataset.events.times[dataset.events_in(part)] for part in parts}
+    return {name: [as_text(of.min()), as_text(of.max())] for name, of in times.items()}
 
 
 def _in_scenario(config: DataConfig, tables: Tables) -> np.ndarray:
@@ -181,9 +205,11 @@ def _refuse_empty_parts(parts: np.ndarray, weights: np.ndarray) -> None:
     for part in list(Part)[: Part.END]:
         if not targets[part]:
             cause = (
-                "its events are all repeats, or in other scenarios. See data.repeats"
+                "none of its events is a positive that is new to its user and in the scenario. "
+                "See data.positives and data.repeats"
                 if events[part]
-                else "the log is too small, or its times too alike, for this split"
+                else "the log is too small, or its times too alike, for this split. If the rows "
+                "share one time, remove data.time_column, or set split.name to random"
             )
             raise DataError(
                 f"The {part.name.lower()} split is empty: {cause}. "
@@ -191,11 +217,8 @@ def _refuse_empty_parts(parts: np.ndarray, weights: np.ndarray) -> None:
             )
 
 
-Rows = dict[str, np.ndarray]
-
-
 def impressions_of(
-    dataset: Dataset, rows: Rows, parts: np.ndarray, impressions: Rows
+    dataset: Dataset, rows: Columns, parts: np.ndarray, impressions: Columns
 ) -> Impressions | None:
     """`rows` and `parts` are the positives'. None if they are all that there is to know."""
     if not (len(impressions["user"]) or rows["figures"].size):
@@ -204,13 +227,13 @@ def impressions_of(
         np.concatenate([rows[name], impressions[name]])
         for name in ("user", "item", "time", "context", "figures")
     )
-    clicked = np.arange(len(users)) < len(parts)
+    clicked = np.append(dataset.events.is_positive, np.zeros(len(impressions["user"]), dtype=bool))
     parts = np.concatenate([parts, _parts_of(dataset, impressions)])
     every = Impressions(users, items, times, contexts, parts, clicked, figures)
     return every.where(parts != Part.END)
 
 
-def _parts_of(dataset: Dataset, impressions: Rows) -> np.ndarray:
+def _parts_of(dataset: Dataset, impressions: Columns) -> np.ndarray:
     parts = impressions["part"].copy()
     for part in (Part.VALIDATION, Part.TEST):
         is_late = impressions["time"] >= held_out_from(dataset, part)[impressions["user"]]

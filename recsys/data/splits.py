@@ -8,9 +8,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from recsys.common.errors import ConfigError
-from recsys.common.settings import Settings
+from recsys.common.settings import AUTO, Settings
 from recsys.data.dataset import NEVER, Dataset, Part
 from recsys.data.histories import Histories
+from recsys.data.periods import Period, end_of, start_of, turnover_share
+from recsys.data.ragged import ranges
 
 HeldOut = Annotated[float, Field(gt=0, lt=1)]
 
@@ -24,6 +26,8 @@ class Log:
     given_parts: np.ndarray
     """[events] the part whose file each event came from."""
     item_count: int
+    time_zone: str | None = None
+    """In which a date is read. None if the events have no real times."""
 
 
 @dataclass
@@ -70,14 +74,45 @@ class ByShares(Split):
         return np.array([1 - self.validation - self.test, 1 - self.test])
 
 
-class GlobalTime(ByShares):
+class GlobalTime(Split):
     """The latest events are held out, at the same two moments for every user."""
+
+    validation: Period = AUTO
+    """The period before the test: a share, a duration such as `7d`, or its first date."""
+    test: Period = AUTO
+    """The last period, likewise. `auto` is 0.1, or less where the catalogue turns over fast."""
+
+    @model_validator(mode="after")
+    def _leave_some_to_train_on(self) -> Self:
+        if sum(p for p in (self.validation, self.test) if isinstance(p, float)) >= 1:
+            raise ValueError("split.validation and split.test must add up to less than 1.")
+        return self
 
     def assign(self, log: Log) -> Assignment:
         _require_order(log, "time")
-        times = log.events.times
-        ranks = np.minimum((self.edges * len(times)).round().astype(int), len(times) - 1)
-        validation, test = np.partition(times, ranks)[ranks].tolist()
+        times, periods = log.events.times, [self.test, self.validation]
+        if AUTO in periods:
+            share = turnover_share(log.events)
+            periods = [share if period == AUTO else period for period in periods]
+        cutoffs: list[int] = []
+        earlier = 1.0
+        for period in periods:
+            if isinstance(period, float):
+                earlier -= period
+                rank = int(np.clip(round(earlier * len(times)), 0, len(times) - 1))
+                cutoff = int(np.partition(times, rank)[rank])
+                if cutoffs and cutoff == cutoffs[0] and (times < cutoff).any():
+                    # The share lies within one moment, such as a day, which the test has.
+                    cutoff = int(times[times < cutoff].max())
+            else:
+                cutoff = start_of(
+                    period, cutoffs[0] if cutoffs else end_of(times) + 1, log.time_zone
+                )
+                earlier = float((times < cutoff).mean())
+            cutoffs.append(cutoff)
+        test, validation = cutoffs
+        if validation > test:
+            raise ConfigError("split.validation must begin before split.test.")
         return Assignment(
             (times >= validation).astype(np.int8) + (times >= test), (validation, test)
         )
@@ -90,9 +125,13 @@ class LeaveOneOut(Split):
 
     def assign(self, log: Log) -> Assignment:
         _require_order(log, "leave_one_out")
-        parts = np.zeros(len(log.events.items), dtype=np.int8)
-        ends = log.events.offsets[1:][log.events.lengths >= 3]
-        parts[ends - 1], parts[ends - 2] = Part.TEST, Part.VALIDATION
+        events, positives = log.events, log.events.positives
+        ends = positives.offsets[1:][positives.lengths >= 3]
+        places, parts = np.flatnonzero(events.is_positive), np.zeros(len(events.items), np.int8)
+        stops = events.offsets[1:][positives.lengths >= 3]
+        # Events of other types stay with the positive before them.
+        for part, held in [(Part.VALIDATION, places[ends - 2]), (Part.TEST, places[ends - 1])]:
+            parts[ranges(held, stops)] = part
         return Assignment(parts)
 
 
@@ -170,14 +209,16 @@ class Given(Split):
         return Assignment(parts)
 
 
-class Automatic(ByShares):
+class Automatic(GlobalTime):
     """`given` if there is a test table, else `time` if the log has an order, else `random`."""
 
     def assign(self, log: Log) -> Assignment:
         if log.given_parts.any():
             return Given().assign(log)
-        chosen = GlobalTime if log.has_order else RandomEvents
-        return chosen(validation=self.validation, test=self.test).assign(log)
+        shares = self.model_dump(exclude_defaults=True)
+        if log.has_order or not all(isinstance(share, float) for share in shares.values()):
+            return super().assign(log)
+        return RandomEvents.parse(shares, "split").assign(log)
 
 
 def _require_order(log: Log, name: str) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from recsys.data.dataset import Dataset, Part
 from recsys.data.histories import Histories
-from recsys.data.ragged import owners_of, ranges
 from recsys.evaluation.metrics import Hits
 from recsys.sources.ranking import Ranking
 
@@ -31,10 +30,9 @@ class Fold:
 
     @classmethod
     def build(cls, dataset: Dataset, part: Part, max_users: int) -> Self:
-        starts, stops = dataset.bounds[:, part], dataset.bounds[:, part + 1]
-        events, owners = ranges(starts, stops), owners_of(stops - starts)
-        counted = dataset.weights[events] > 0
-        events, owners = events[counted], owners[counted]
+        """Ask about every user with a target in `part`, or a fixed sample of them."""
+        events = dataset.targets_in(part)
+        owners = np.searchsorted(dataset.events.offsets, events, side="right") - 1
         users = np.unique(owners)
         if len(users) > max_users:
             users = np.sort(np.random.default_rng(0).choice(users, max_users, replace=False))

@@ -31,7 +31,7 @@ def run(config: Config) -> None:
             from recsys.training.fit import refit
 
             logger.info("Refitting on every event.")
-            dataset = dataset.all_for_training()
+            dataset = dataset.advanced().advanced()
             notes["trained_to"], recipe = dataset.trained_to, stored_recipe(root / paths.MODEL)
             hard = (
                 without_own(load_negatives(root / paths.MINED), dataset) if recipe.mining else None

@@ -93,11 +93,12 @@ def merge(
     arrived = tables.histories(
         {name: column[by_user] for name, column in (rows | moved).items()},
         offsets_of(np.bincount(owners)),
+        data.traits.event_types,
     )
     histories, file_rows, is_new = _interleave(data, data.histories.take(active), arrived, by_user)
 
     in_file = file_rows >= 0
-    weights = rows["weight"][file_rows] * (in_file if train_on_known else is_new)
+    weights = tables.loss_weights(rows)[file_rows] * (in_file if train_on_known else is_new)
     has_events = np.bincount(items_in_file, minlength=len(data.items)) > 0
     data = replace(
         data,
@@ -155,7 +156,8 @@ def _interleave(
     file_rows, times = merged.columns.pop("file_rows"), merged.times
     is_new, kept = file_rows >= 0, np.arange(len(times))
     if data.traits.timed or not data.traits.repeats:
-        keys = (times, merged.pairs) if data.traits.timed else (merged.pairs,)
+        keys = [times, merged.pairs] if data.traits.timed else [merged.pairs]
+        keys += [merged.columns["types"]] if data.traits.event_types else []
         order = np.lexsort(keys)
         first = run_starts(*(key[order] for key in keys))
         twins = order[first][np.cumsum(first) - 1]
@@ -184,6 +186,11 @@ def _encoded(entities: Entities, table: Attributes) -> dict[str, list[Any]]:
 
 
 def _check_features(config: DataConfig, data: ServingData) -> None:
+    if bool(config.event_column) != bool(data.traits.event_types):
+        raise ConfigError(
+            "data.event_column has changed since the current release was trained. "
+            "Undo the change, or run `dvc repro`."
+        )
     sides = {
         "item": data.items.features,
         "user": data.users.features,

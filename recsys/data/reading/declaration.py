@@ -122,7 +122,9 @@ class DataConfig(Settings):
     filters: Conditions = []
     """Rows that fail any of these are dropped, such as `Quantity > 0`."""
     positives: Conditions = []
-    """A row is a positive if all of these hold. Other rows count as shown but not chosen."""
+    """A row is a positive if all of these hold. Only positives are predicted and count as seen."""
+    event_column: str | None = None
+    """The event's type. With it, rows that are no positives are history; without, impressions."""
     weight_column: str | None = None
     """Scales each event's share of the loss."""
     weight_values: dict[str, Annotated[float, Field(ge=0)]] = {}

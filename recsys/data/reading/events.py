@@ -37,11 +37,16 @@ class Accounts:
 
 
 def read_events(db: Database, config: DataConfig, root: Path) -> Accounts:
-    """Make `events(user, item, time, weight, part, title, context0..., figure0..., reason)`."""
+    """Make the SQL table `events`, with a row for each of the log's, and count the dropped ones.
+
+    Its columns are user, item, time, kind, is_positive, weight, part, reason, title, and a
+    numbered context and figure for each context feature and engagement column.
+    """
     given = {Part.TRAIN: config.interactions, Part.VALIDATION: config.validation}
     tables = {part: table for part, table in (given | {Part.TEST: config.test}).items() if table}
     title = None if config.items else config.title_column
     columns = [config.user_column, config.item_column, config.time_column, config.weight_column]
+    columns += [config.event_column]
     columns += [parse_condition(text).column for text in config.filters + config.positives]
     columns += [*feature_columns(config.context_features), *config.engagement, title]
     log = load_tables(db, "log", list(tables.values()), root, filter(None, columns))
@@ -56,9 +61,10 @@ def read_events(db: Database, config: DataConfig, root: Path) -> Accounts:
     if config.time_column:
         time = values.time(config.time_column)
     faults["missing time"] = "time IS NULL"
-    faults[NOT_POSITIVE] = (
-        f"NOT ({' AND '.join(map(values.condition, config.positives)) or 'true'})"
-    )
+    kind = f"lower({values.id(config.event_column)})" if config.event_column else "NULL"
+    faults["missing event type"] = "kind IS NULL" if config.event_column else "false"
+    positive = " AND ".join(map(values.condition, config.positives)) or "true"
+    faults[NOT_POSITIVE] = "false" if config.event_column else "NOT is_positive"
     specs = config.context_features.items()
     extras = [f"{feature_sql(values, *spec)} AS context{n}" for n, spec in enumerate(specs)]
     extras += [
@@ -66,14 +72,16 @@ def read_events(db: Database, config: DataConfig, root: Path) -> Accounts:
     ]
     extras += [f"{log.cell(title)} AS title"] if title else []
     ids = f"{values.id(config.user_column)} AS user, {values.id(config.item_column)} AS item"
-    values.used += f" AND NOT ({faults[NOT_POSITIVE]})"
-    faults |= {"missing weight": "weight IS NULL", "zero weight": "weight = 0"}
+    values.used += f" AND {positive}"
+    faults |= {"missing weight": "weight IS NULL", "zero weight": "is_positive AND weight = 0"}
 
     parts = [int(list(tables)[table]) for table in log.file_tables]
     reason = " ".join(f"WHEN {fault} THEN {code}" for code, fault in enumerate(faults.values()))
     db.run(
         f"CREATE OR REPLACE TABLE events AS SELECT {ids}, {time} AS time, "
-        f"({_weight_sql(values)})::FLOAT AS weight, {parts}[file + 1]::TINYINT AS part, "
+        f"({kind})::VARCHAR AS kind, ({positive}) AS is_positive, "
+        f"if(is_positive, {_weight_sql(values)}, 0)::FLOAT AS weight, "
+        f"{parts}[file + 1]::TINYINT AS part, "
         f"(CASE {reason} END)::SMALLINT AS reason, {', '.join(extras)} FROM log; DROP TABLE log"
     )
     reasons = [*faults, "user has too few events", "item has too few events"]
@@ -101,7 +109,7 @@ def _keep_core(db: Database, config: DataConfig, first_code: int) -> None:
     floors = {"user": config.min_user_events, "item": config.min_item_events}
     updates = [
         f"UPDATE events SET reason = {code} WHERE reason IS NULL AND {side} IN (SELECT {side} "
-        f"FROM events WHERE reason IS NULL GROUP BY ALL HAVING count(*) < {floor})"
+        f"FROM events WHERE reason IS NULL GROUP BY ALL HAVING count_if(is_positive) < {floor})"
         for code, (side, floor) in enumerate(floors.items(), start=first_code)
         if floor > 1
     ]

@@ -1,6 +1,6 @@
 """Reading all the declared tables into arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recsys.common.errors import DataError
 from recsys.common.storage import Columns
 from recsys.data.dataset import NEVER
 from recsys.data.histories import Histories
@@ -18,6 +19,8 @@ from recsys.data.reading.events import Accounts, read_events
 from recsys.data.reading.funnel import read_funnel
 from recsys.data.reading.sql import Database, scratch_database
 from recsys.data.transforms import folded
+
+MAX_EVENT_TYPES = 100
 
 
 @dataclass
@@ -39,11 +42,28 @@ class Tables:
     titles: list[str | None]
     in_scenario: np.ndarray
     """[contexts] those of `data.scenario`, or all."""
+    other_scenarios: float
     funnel: tuple[Funnel, dict[str, int]] | None
 
-    def histories(self, rows: Columns, offsets: np.ndarray) -> Histories:
-        """Return rows as histories. This is where an event gets its columns."""
-        return Histories(offsets, rows["item"], {"times": rows["time"]})
+    event_types: list[str]
+    """The values of `data.event_column`. `rows["kind"]` holds positions here."""
+
+    def loss_weights(self, rows: Columns) -> np.ndarray:
+        """Return the rows' weights, with those outside `data.scenario` scaled."""
+        scales = np.where(self.in_scenario, 1, self.other_scenarios).astype(np.float32)
+        return rows["weight"] * scales[rows["context"]]
+
+    def histories(self, rows: Columns, offsets: np.ndarray, types: Iterable[str] = ()) -> Histories:
+        """Return rows as histories. This is where an event gets its columns.
+
+        The event `types` are numbered from 1, and any other type is 0.
+        """
+        columns = {"times": rows["time"]}
+        if self.event_types:
+            numbers = {name: number for number, name in enumerate(types, start=1)}
+            codes = np.array([numbers.get(name, 0) for name in self.event_types], dtype=np.int8)
+            columns |= {"types": codes[rows["kind"]], "positive": rows["weight"] > 0}
+        return Histories(offsets, rows["item"], columns)
 
 
 def read_tables(config: DataConfig, root: Path, more_users: Sequence[str] = ()) -> Tables:
@@ -61,6 +81,7 @@ def read_tables(config: DataConfig, root: Path, more_users: Sequence[str] = ()) 
         user_ids = _number(db, "user", [*users.ids, *more_users], accounts, config.min_user_events)
         item_ids = _number(db, "item", items.ids, accounts, config.min_item_events)
         contexts = _number_contexts(db, config.context_features)
+        event_types = _number_types(db, config)
         rows = _numbered_rows(db, config, "reason IS NULL", accounts.rows_kept)
         impressions = _numbered_rows(db, config, accounts.is_impression)
         funnel = read_funnel(db, config, root) if config.funnel else None
@@ -78,14 +99,15 @@ def read_tables(config: DataConfig, root: Path, more_users: Sequence[str] = ()) 
     if config.scenario is not None:
         names = contexts[str(config.scenario_feature)]
         in_scenario = np.array([folded(name or "") == folded(config.scenario) for name in names])
-        rows["weight"][~in_scenario[rows["context"]]] *= config.other_scenarios
     return Tables(
         *(accounts, user_ids, item_ids, users, items, rows, impressions, contexts),
         context_count=context_count,
         first_seen=np.array(first_seen, dtype=np.int64),
         titles=titles,
         in_scenario=in_scenario,
+        other_scenarios=config.other_scenarios,
         funnel=funnel,
+        event_types=event_types,
     )
 
 
@@ -101,7 +123,9 @@ def _numbered_rows(
     figures = [f"figure{n}" for n in range(len(config.engagement))]
     columns = ["users.position AS user", "items.position AS item", "time", "weight", "part"]
     columns += ["contexts.position AS context", *figures]
-    ties = "events.rowid" if config.time_column else "items.position, part"
+    if config.event_column:
+        columns.append("(SELECT position FROM kinds WHERE id = events.kind) AS kind")
+    ties = "events.rowid" if config.time_column else "items.position, part, events.kind"
     rows = db.arrays(
         f"SELECT {', '.join(columns)} {source} ORDER BY users.position, time, {ties}",
         db.value(f"SELECT count(*) {source}") if count is None else count,
@@ -124,6 +148,21 @@ def _number(
         f"AS position FROM ({ids})"
     )
     return db.column(f"SELECT id FROM {side}s ORDER BY position")
+
+
+def _number_types(db: Database, config: DataConfig) -> list[str]:
+    """Make the SQL table `kinds` of the kept rows' event types."""
+    if not config.event_column:
+        return []
+    found = "SELECT DISTINCT kind AS id FROM events WHERE reason IS NULL"
+    if (count := db.value(f"SELECT count(*) FROM ({found})")) > MAX_EVENT_TYPES:
+        raise DataError(
+            f"data.event_column: '{config.event_column}' has {count:,} different values, and the "
+            f"limit is {MAX_EVENT_TYPES}. It should hold types such as view and purchase."
+        )
+    position = "(row_number() OVER (ORDER BY id) - 1)::TINYINT"
+    db.run(f"CREATE TABLE kinds AS SELECT id, {position} AS position FROM ({found})")
+    return db.column("SELECT id FROM kinds ORDER BY position")
 
 
 def _number_contexts(db: Database, specs: Mapping[str, Feature]) -> dict[str, list[Any]]:
