@@ -48,14 +48,20 @@ stages:
       - reports/curves.csv: {cache: false}
 
   export:
+    desc: Train up to each cutoff, and fit the sources and the blend.
     cmd: recsys stage export
-    deps: [artifacts/stamps/train.json, artifacts/data, artifacts/mined, artifacts/model]
-    params: [release]
-    outs: [artifacts/snapshot, artifacts/export]
+    deps: [artifacts/stamps/export.json, artifacts/data, artifacts/mined, artifacts/model]
+    params: [sources, blend, release]
+    outs: [artifacts/validation, artifacts/snapshot, artifacts/export]
 
   index:
     cmd: recsys stage index
-    deps: [artifacts/stamps/all.json, artifacts/data, artifacts/snapshot, artifacts/export]
+    deps:
+      - artifacts/stamps/all.json
+      - artifacts/stamps/index.json
+      - artifacts/data
+      - artifacts/snapshot
+      - artifacts/export
     params:
       - index
       - configs/index/${index.name}.yaml:
@@ -63,13 +69,19 @@ stages:
 
   evaluate:
     cmd: recsys stage evaluate
-    deps: [artifacts/stamps/all.json, artifacts/data, artifacts/snapshot, artifacts/index/snapshot]
+    deps:
+      - artifacts/stamps/all.json
+      - artifacts/data
+      - artifacts/validation
+      - artifacts/snapshot
+      - artifacts/index/snapshot
     params: [evaluate]
     outs:
       - artifacts/details.json
       - reports/recall_at_k.csv: {cache: false}
-    metrics:
       - reports/metrics.json: {cache: false}
+    metrics:
+      - reports/summary.json: {cache: false}
 
   publish:
     desc: Copy the release into releases/, which DVC never cleans.
@@ -95,4 +107,4 @@ stages:
 plots:
   - training loss: {x: epoch, y: {reports/curves.csv: loss}}
   - validation: {x: epoch, y: {reports/curves.csv: monitored}}
-  - recall against k: {x: k, y: {reports/recall_at_k.csv: [model, popularity, item_knn]}}
+  - recall against k: {x: k, y: {reports/recall_at_k.csv: [model, tower, best_baseline]}}

@@ -29,6 +29,11 @@ train:
   learning_rate: auto
   threads: 2
 
+sources: auto  # every file of configs/sources that suits the data; or a list of them
+
+blend:
+  name: auto  # or linear; none serves the tower alone
+
 index:
   name: auto  # or exact, hnsw, ivf, ivf_pq
 
@@ -36,7 +41,7 @@ evaluate:
   ks: [10, 20, 50]
 
 release:
-  refit: false
+  refit: true  # train on the held-out events too, before testing and before serving
 
 tracking:
   project: recsys

@@ -86,6 +86,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--part", choices=["validation", "test"], help="in place of the file's part")
     add("--set", **overrides)
 
+    summary = "Repeat the evaluation at earlier cutoffs."
+    add = command("backtest", "experiments:backtest", summary).add_argument
+    add("--folds", type=_count, default=4, help="test periods, up to the last (default: 4)")
+    add("--set", **overrides)
+
     command("dashboard", "experiments:dashboard", "Create or update the W&B workspace.")
 
     recommend = command("recommend", "recommend:recommend", "Write users' top items.")

@@ -1,5 +1,7 @@
 """Composing `params.yaml` over the Hydra groups in `configs/`. No other module knows Hydra."""
 
+import json
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from copy import deepcopy
@@ -16,21 +18,22 @@ from ruamel.yaml.error import YAMLError
 from yaml import YAMLError as GroupError
 
 from recsys.common.errors import ConfigError, suggest
-from recsys.common.nested import assign
+from recsys.common.nested import assign, merged
+from recsys.common.paths import TEMPLATE
 
 if TYPE_CHECKING:
     from recsys.data.reading.declaration import DataConfig
     from recsys.data.splits import Split
     from recsys.evaluation.config import EvaluateConfig
-    from recsys.releases.config import ReleaseConfig
     from recsys.reporting.tracking import Tracker, TrackingConfig
     from recsys.retrieval.indexes import IndexConfig
-    from recsys.training.config import Recipe
+    from recsys.training.config import Plan, Recipe
     from recsys.updates.config import UpdateConfig
 
-GROUPS = ("data", "split", "model", "loss", "negatives", "index")
-SECTIONS = ("seed", *GROUPS, "train", "evaluate", "release", "update", "tracking")
+GROUPS = ("data", "split", "model", "loss", "negatives", "blend", "index")
+SECTIONS = ("seed", *GROUPS, "train", "sources", "evaluate", "release", "update", "tracking")
 RECIPE = ("seed", "model", "loss", "negatives", "train")
+PLAN = ("sources", "blend", "release")
 
 
 def read_yaml(path: Path) -> Any:
@@ -73,7 +76,7 @@ class Config:
         for name in params:
             if name not in SECTIONS:
                 raise ConfigError(f"{name}: unknown section. {suggest(name, SECTIONS)}")
-        self.params, self.project = deepcopy(dict(params)), project
+        self.params, self.project = deepcopy({"blend": {"name": "auto"}, **params}), project
         self._sections: dict[str, Any] = {}
 
     @classmethod
@@ -83,12 +86,18 @@ class Config:
     def override(self, values: Mapping[str, Any]) -> "Config":
         """A copy with dotted keys set. Keys that a newly chosen group lacks are left behind."""
         params = deepcopy(self.params)
-        for group in ("split", "model", "loss", "index"):
+        for group in ("split", "model", "loss", "blend", "index"):
             name = values.get(f"{group}.name", params.get(group, {}).get("name"))
             if name != params.get(group, {}).get("name"):
                 target = _compose(self.project, group, name).get("_target_")
                 kept = resolve_name(target).model_fields if target else {}
                 params[group] = {k: v for k, v in params.get(group, {}).items() if k in kept}
+        if isinstance(params.get("sources"), list) and any(
+            k.startswith("sources.") for k in values
+        ):
+            # A key can be set only in the form that is a mapping.
+            off = set(_choices(self.project, "sources")) - set(params["sources"])
+            params["sources"] = dict.fromkeys(sorted(off), False)
         assign(params, values)
         return Config(params, self.project)
 
@@ -102,6 +111,8 @@ class Config:
         """Every section as plain values, for the record."""
         sections = {name: self._merge(name) for name in SECTIONS}
         names = {group: {"name": self.params[group]["name"]} for group in GROUPS}
+        # A date is written as text, as JSON has none.
+        sections = json.loads(json.dumps(sections, default=str))
         return sections | {group: name | sections[group] for group, name in names.items()}
 
     def _merge(self, name: str) -> Any:
@@ -110,6 +121,8 @@ class Config:
             if type(values) is not int or not 0 <= values < 2**32:
                 raise ConfigError(f"seed: write a whole number from 0 to 2^32, not {values!r}.")
             return values
+        if name == "sources":
+            return _sources(self.project, values)
         if not isinstance(values or {}, Mapping):
             raise ConfigError(f"{name}: write keys and values under it, not {values!r}.")
         values = dict(values or {})
@@ -117,7 +130,7 @@ class Config:
             return values
         if "name" not in values:
             raise ConfigError(f"{name}.name: this key is required. It picks from configs/{name}.")
-        return _compose(self.project, name, values.pop("name")) | values
+        return merged(_compose(self.project, name, values.pop("name")), values)
 
     @cached_property
     def data(self) -> "DataConfig":
@@ -142,6 +155,22 @@ class Config:
         return Recipe.parse({name: self.section(name) for name in RECIPE})
 
     @cached_property
+    def plan(self) -> "Plan":
+        from recsys.blend.config import BlendConfig
+        from recsys.releases.config import ReleaseConfig
+        from recsys.sources.base import Source
+        from recsys.training.config import Plan
+
+        sources = {n: Source.parse(v, f"sources.{n}") for n, v in self.section("sources").items()}
+        listed = isinstance(self.params.get("sources"), list)
+        return Plan(
+            sources,
+            frozenset(() if listed else sources),
+            BlendConfig.parse(self.section("blend"), "blend"),
+            ReleaseConfig.parse(self.section("release"), "release"),
+        )
+
+    @cached_property
     def index(self) -> "IndexConfig":
         from recsys.retrieval.indexes import IndexConfig
 
@@ -152,12 +181,6 @@ class Config:
         from recsys.evaluation.config import EvaluateConfig
 
         return EvaluateConfig.parse(self.section("evaluate"), "evaluate")
-
-    @cached_property
-    def release(self) -> "ReleaseConfig":
-        from recsys.releases.config import ReleaseConfig
-
-        return ReleaseConfig.parse(self.section("release"), "release")
 
     @cached_property
     def update(self) -> "UpdateConfig":
@@ -181,18 +204,47 @@ class Config:
 
     def check(self) -> Self:
         """Validate every section."""
-        for name in ["recipe", *(name for name in SECTIONS if name not in RECIPE)]:
+        for name in ["recipe", "plan", *(name for name in SECTIONS if name not in RECIPE + PLAN)]:
             getattr(self, name)
         return self
 
 
 def group_file(project: Path, group: str, name: object) -> Path:
     """Return the path of a group's file in `configs/`, or raise with the choices."""
-    choices = sorted(path.stem for path in (project / "configs" / group).glob("*.yaml"))
-    if name not in choices:
+    choices = _choices(project, group)
+    if not isinstance(name, str) or name not in choices:
         key = f"{group}.name" if group in GROUPS else group
         raise ConfigError(f"{key}: configs/{group} has no {name!r}. {suggest(name, choices)}")
-    return project / "configs" / group / f"{name}.yaml"
+    return choices[name]
+
+
+def _choices(project: Path, group: str) -> dict[str, Path]:
+    """A project that lacks the group's folder gets the installed one."""
+    root = project if (project / "configs" / group).is_dir() else TEMPLATE
+    return {path.stem: path for path in sorted((root / "configs" / group).glob("*.yaml"))}
+
+
+def _sources(project: Path, values: Any) -> dict[str, Any]:
+    """Each source that is on, with its file's keys under those of `params.yaml`."""
+    if isinstance(values, list):
+        chosen = {str(name): True for name in values}
+    elif isinstance(values, Mapping) or values in (None, "auto"):
+        changes = values if isinstance(values, Mapping) else {}
+        chosen = dict.fromkeys(_choices(project, "sources"), True) | dict(changes)
+    else:
+        raise ConfigError(f"sources: write auto, a list, or keys by source, not {values!r}.")
+    if chosen.pop("tower", True) is not True:
+        raise ConfigError("sources.tower: the tower is always on. Its keys are under `model`.")
+    sources = {}
+    for name, keys in chosen.items():
+        file = _compose(project, "sources", name)
+        if not isinstance(keys, bool | Mapping | None):
+            raise ConfigError(f"sources.{name}: write true, false or keys, not {keys!r}.")
+        if not re.fullmatch(r"[\w-]+", name) or name in ("model", "best_baseline", "k"):
+            raise ConfigError(f"configs/sources/{name}.yaml: a source cannot have this name.")
+        if keys is not False:
+            sources[name] = merged(file, keys if isinstance(keys, Mapping) else {})
+    return sources
 
 
 def _compose(project: Path, group: str, name: str) -> dict[str, Any]:
@@ -205,6 +257,9 @@ def _compose(project: Path, group: str, name: str) -> dict[str, Any]:
 def _composed(folder: Path, group: str, name: str, content: bytes) -> Any:
     """`content` is part of the cache's key."""
     try:
+        # Composing takes a tenth of a second, and changes nothing in a file with no defaults.
+        if b"defaults" not in content and b"@package" not in content:
+            return OmegaConf.to_container(OmegaConf.load(folder / group / f"{name}.yaml"))
         with initialize_config_dir(str(folder), version_base=None):
             return OmegaConf.to_container(compose(f"{group}/{name}.yaml")[group])
     except (HydraException, GroupError) as error:

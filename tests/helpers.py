@@ -30,6 +30,8 @@ QUICK = {
     "train.learning_rate": 0.01,
     "train.threads": 1,
     "train.precision": "float32",
+    "release.refit_epochs": 1,
+    "blend.cutoffs": 1,
 }
 DEFAULT_PARAMS = {
     "seed": 0,
@@ -181,3 +183,29 @@ def new_day(path, day=1, users=60, extra=(), seed=0):
     rows += [[user, item, f"2025-03-{day + 5:02}T11:00:00", "home", 1] for user, item in extra]
     write_rows(path, [["user_id", "item_id", "timestamp", "scenario", "clicked"], *rows])
     return rows
+
+
+def assembled(dataset, values=None):
+    """The releases that the pipeline would build."""
+    from recsys.training.assembly import Assembly
+    from recsys.training.fit import fit
+
+    config = config_of(values)
+    return Assembly(dataset, fit(dataset, config.recipe), config.plan)
+
+
+def shop_log(seed=0, users=400, days=40):
+    """A simulated shop. Users view items of their taste, buy some later, and rebuy one staple."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        viewed = []
+        for day in np.flatnonzero(rng.random(days) < 0.25):
+            at = 1_700_006_400 + 86_400 * int(day) + int(rng.integers(80_000))
+            basket = [f"staple{user % 37}", *viewed[-1:]]
+            rows += [[f"u{user}", item, at, "purchase"] for item in basket]
+            viewed = [f"i{user % 5}-{item}" for item in rng.choice(60, 2, replace=False)]
+            rows += [[f"u{user}", item, at + n + 1, "View"] for n, item in enumerate(viewed)]
+    return [["user_id", "item_id", "timestamp", "event"], *sorted(rows, key=lambda row: row[2])]
+
+
+TYPED = {"time_column": "timestamp", "event_column": "event", "positives": "event == purchase"}

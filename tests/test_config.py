@@ -18,6 +18,8 @@ def test_every_shipped_config_is_valid(path):
         if path.stem == "files":
             values["data.interactions"] = "log.csv"
         assert config.override(values).check().composed()[group]["name"] == path.stem
+    elif group == "sources":
+        assert list(config.override({"sources": [path.stem]}).plan.sources) == [path.stem]
     elif group == "sweep":
         space = Space.load(ROOT, path.stem)
         space.check(config)
@@ -89,3 +91,14 @@ def test_a_part_imports_only_what_it_needs(module, barred):
     loaded = run(ROOT, sys.executable, "-c", f"import sys, {module}; print(*sys.modules)").split()
     assert module in loaded
     assert not set(barred.split()) & set(loaded)
+
+
+def test_a_nested_override_keeps_its_siblings():
+    def features(values):
+        return config_of(values).data.item_features
+
+    changed = features({"data.item_features.price.kind": "category"})
+    assert len(changed) == 7 and changed["price"].kind == "category"
+    assert features({"data.item_features.price.min_count": 5})["price"].kind == "number"
+    assert set(features({"data.item_features.price": None})) == set(changed) - {"price"}
+    assert features({"data.item_features": {}}) == {}

@@ -25,7 +25,10 @@ def test_the_serving_example_answers_from_the_current_release(project):
 
 def test_the_training_example_prints_the_pipelines_figure(project, capsys):
     example("architecture.md")
-    assert float(capsys.readouterr().out) == load("reports/metrics.json")["validation"]["ndcg@10"]
+    assert (
+        float(capsys.readouterr().out)
+        == load("reports/metrics.json")["tower"]["validation"]["ndcg@10"]
+    )
 
 
 def test_links_between_pages_resolve():

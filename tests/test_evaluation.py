@@ -1,29 +1,29 @@
-from collections import Counter
-
 import ir_measures
 import numpy as np
 import pytest
 import torch
-from helpers import config_of, random_dataset
+from helpers import config_of
 from scipy import stats
 
 from recsys.data.dataset import Part
-from recsys.data.neighbours import SHRINKAGE, Neighbours
 from recsys.data.serving_data import ServingData
-from recsys.evaluation.baselines import Baselines
-from recsys.evaluation.evaluate import compare, measure
+from recsys.evaluation.comparison import compare
+from recsys.evaluation.evaluate import measure
 from recsys.evaluation.folds import Fold
 from recsys.evaluation.intervals import bootstrap
 from recsys.evaluation.metrics import catalogue_metrics, ranking_metrics
 from recsys.evaluation.verdict import as_text
-from recsys.models.towers import TwoTower
 from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
 from recsys.sources.ranking import Ranking, top_k
+from recsys.training.assembly import Assembly
+from recsys.training.fit import fit
 
 
 def fold_with(targets):
-    queries, items = np.array([(q, item) for q, own in enumerate(targets) for item in own]).T
+    queries, items = np.array(
+        [(q, item) for q, own in enumerate(targets) for item in sorted(own)]
+    ).T
     return Fold(Part.TEST, np.arange(len(targets)), None, queries, items)
 
 
@@ -83,42 +83,6 @@ def test_the_bootstrap_agrees_with_scipy_and_widens_with_seed_noise():
     assert noisy.high - noisy.low > 2 * (ours.high - ours.low)
 
 
-def test_neighbours_are_the_highest_cosines(tmp_path):
-    events = random_dataset(tmp_path).events
-    had = np.zeros((len(events), 30))
-    had[events.owners, events.items] = 1
-    norms = np.linalg.norm(had, axis=0)
-    expected = had.T @ had / (np.outer(norms, norms) + SHRINKAGE) * (1 - np.eye(30))
-    neighbours, found = Neighbours(events, 30, 10), np.zeros((30, 30))
-    neighbours.of(np.array([3, 7]), 10)
-    np.put_along_axis(found, *neighbours.of(np.arange(30), 4), axis=1)
-    assert np.sort(found)[:, -4:] == pytest.approx(np.sort(expected)[:, -4:])
-    assert found[found > 0] == pytest.approx(expected[found > 0])
-
-
-@pytest.mark.parametrize("repeats", [False, True])
-def test_baselines_see_the_past_and_share_the_filter(tmp_path, repeats):
-    dataset = random_dataset(tmp_path, repeats=repeats)
-    fold = Fold.build(dataset, Part.TEST, 100)
-    ranked = {
-        name: rank(fold, dataset.available(fold.part))
-        for name, _, rank in Baselines(dataset, config_of().evaluate).tuned()
-    }
-    assert set(ranked) == {"popularity", "recent_popularity", "item_knn", *["buy_again"] * repeats}
-    counts = Counter(dataset.before(Part.TEST).items.tolist())
-    for query in range(len(fold.users)):
-        own = set(fold.histories.take(np.array([query])).items)
-        for ranking in ranked.values():
-            assert set(ranking.items[query]) - {-1} == set(range(30)) - (set() if repeats else own)
-        popular = ranked["popularity"]
-        listed = popular.items[query] >= 0
-        assert popular.scores[query, listed].tolist() == [
-            counts[n] for n in popular.items[query, listed]
-        ]
-        if repeats:
-            assert set(ranked["buy_again"].items[query, : len(own)]) == own
-
-
 def test_cold_targets_and_new_users_stay_in_the_denominator(demo, demo_release):
     known = ServingData.as_of(demo, Part.TEST)
     retriever = Retriever(Release.build(demo_release[0].model, known))
@@ -132,10 +96,10 @@ def test_cold_targets_and_new_users_stay_in_the_denominator(demo, demo_release):
     assert known.available[found.ranking.items].all() and not known.available.all()
 
 
-def test_an_untrained_model_is_said_to_lose(demo, demo_release):
-    torch.manual_seed(0)
-    model = TwoTower(demo_release[0].model.spec).eval()
-    snapshot = Retriever(Release.build(model, ServingData.as_of(demo, Part.TEST)))
-    comparison = compare(snapshot, demo, config_of().evaluate)
+def test_an_untrained_model_is_said_to_lose(demo):
+    config = config_of({"release.refit": False, "train.learning_rate": 1e-9})
+    config = config.override({"blend.name": "none"})
+    built = Assembly(demo, fit(demo, config.recipe), config.plan)
+    comparison = compare(built.validation, built.snapshot, built.selection, demo, config.evaluate)
     text = as_text(comparison.metrics, comparison.verdict, simulated=True)
-    assert "The model LOSES to popularity" in text and "simulated" in text
+    assert "The model LOSES to its strongest baseline" in text and "simulated" in text

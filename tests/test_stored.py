@@ -10,6 +10,7 @@ from recsys.common.nested import flatten
 from recsys.config import Config, read_yaml
 from recsys.data.dataset import Dataset
 from recsys.funnel.files import load_negatives
+from recsys.project.upgrade import EARLIER
 from recsys.training.callbacks import EachEpoch
 from recsys.training.fit import fit
 from recsys.training.trained import stored_recipe
@@ -53,21 +54,25 @@ def test_a_study_can_be_applied(old):
 
 def test_an_upgrade_gives_todays_files_and_keeps_the_users_edits(old, capsys):
     pipeline, demo = old / "dvc.yaml", old / "configs/data/demo.yaml"
+    if not pipeline.exists():
+        shutil.copyfile(EARLIER / "0.1.0/dvc.yaml", pipeline)
     own_stage = "stages:\n  notify:  # mine\n    cmd: echo done\n"
     pipeline.write_text(pipeline.read_text().replace("stages:\n", own_stage))
     demo.write_text(demo.read_text().replace("simulate: 0", "simulate: 5"))
     params, stages = Config.load().params, read_yaml(ROOT / "dvc.yaml")["stages"]
-    if "mine" not in read_yaml(pipeline)["stages"]:
-        cli("stage", "check", fails=True)
-        assert capsys.readouterr().err.endswith("Run `recsys upgrade`.\n")
+    (old / "configs/sweep/accuracy.yaml").write_text("trials: 2")
+    cli("stage", "check", fails=True)
+    assert capsys.readouterr().err.endswith("Run `recsys upgrade`.\n")
 
     assert "Added configs/sweep/unordered.yaml" in cli("upgrade")
     assert cli("upgrade") == "The project is up to date.\n"
     upgraded = read_yaml(pipeline)["stages"]
     assert upgraded.pop("notify") and "notify:  # mine" in pipeline.read_text()
-    assert upgraded.pop("check")["always_changed"] and stages.pop("check")
+    assert upgraded.pop("check")["outs"] == stages.pop("check")["outs"]
     assert upgraded == stages
     for path in ROOT.glob("configs/*/*.yaml"):
         own = {"simulate": 5} if path.name == demo.name else {}
-        assert read_yaml(old / path.relative_to(ROOT)) == read_yaml(path) | own, path
+        expected = {"trials": 2} if path.name == "accuracy.yaml" else read_yaml(path) | own
+        assert read_yaml(old / path.relative_to(ROOT)) == expected, path
     assert Config.load().check().params["data"] == params["data"]
+    assert Config.load().params["sources"] == "auto"

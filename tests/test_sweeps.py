@@ -23,6 +23,7 @@ from helpers import (
 )
 
 from recsys.experiments import datasets
+from recsys.experiments.sweep import worker
 from recsys.experiments.sweep.storage import open_storage
 from recsys.project.params_file import write_values
 
@@ -72,7 +73,10 @@ def test_a_sweep_prunes_and_its_best_trial_is_what_the_pipeline_gives(small, mon
     assert len(list(small.glob("artifacts/prepared/*/mined-*/"))) == 1
     for stage in ("check", "prepare", "ranker", "mine", "train", "export", "index", "evaluate"):
         cli("stage", stage)
-    assert load("reports/metrics.json")["validation"]["ndcg@10"] == best["validation"]["ndcg@10"]
+    assert (
+        load("reports/metrics.json")["tower"]["validation"]["ndcg@10"]
+        == best["validation"]["ndcg@10"]
+    )
 
     cli("sweep", "--seeds", 2)
     assert len(trials()) == 10
@@ -232,3 +236,26 @@ def test_whole_bounds_give_whole_numbers_only_where_the_key_needs_them(small):
     cli("sweep", "mine", "--trials", 2)
     sampled = trials("mine")[1]
     assert 0 < float(sampled["train.resample"]) < 1 and sampled["train.epochs"] in "12"
+
+
+def test_a_sweep_of_sources_trains_once_and_measures_what_is_served(project, monkeypatch):
+    fit, calls = worker.fit, []
+    monkeypatch.setattr(worker, "fit", lambda *args, **keys: calls.append(0) or fit(*args, **keys))
+    cli("sweep", "sources", "--trials", 3)
+    figures = [float(row["ndcg@10"]) for row in trials("sources")]
+    assert len(calls) == 1 and len(set(figures)) == 3
+    assert figures[0] == load("reports/metrics.json")["validation"]["ndcg@10"]
+
+
+def test_auto_stays_when_the_current_params_win(small):
+    write_values(small, {"train.learning_rate": "auto"})
+    space("params: {train.learning_rate: {low: 0.001, high: 0.1}}")
+    before = (small / "params.yaml").read_text()
+    assert "stays as it is" in cli("sweep", "mine", "--trials", 1, "--apply")
+    assert (small / "params.yaml").read_text() == before
+
+
+def test_variants_with_other_test_periods_are_not_paired(small, capsys):
+    Path("configs/ablation/mine.yaml").write_text("variants: {longer: {split.test: 0.3}}")
+    cli("ablate", "mine", fails=True)
+    assert "another period" in capsys.readouterr().err

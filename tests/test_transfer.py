@@ -10,7 +10,7 @@ from recsys.common.errors import DataError
 from recsys.data.dataset import Part
 from recsys.data.presets.converters import amazon_cdr, citeulike
 from recsys.evaluation.evaluate import measure_model
-from recsys.experiments import fingerprints
+from recsys.project import fingerprints
 from recsys.training.fit import fit
 
 TIMED = {"time_column": "timestamp"}

@@ -1,5 +1,5 @@
 question: What helps items that have tags and no events?
-base: {data.name: citeulike-a, split.name: items, train.item_contrast.weight: 0}
+base: {data.name: citeulike-a, split.name: items, train.item_contrast.weight: 0, release.refit: false}
 slices: [warm, cold, among_cold]
 metrics: [recall@50]
 variants:

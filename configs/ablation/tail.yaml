@@ -1,5 +1,9 @@
 question: How much tail recall can be had for 2% of overall recall, and what does contrast add?
-base: {data.name: amazon-beauty, split.name: leave_one_out, train.item_contrast.weight: 0}
+base:
+  data.name: amazon-beauty
+  split.name: leave_one_out
+  train.item_contrast.weight: 0
+  release.refit: false
 slices: [tail]
 metrics: [recall@50]
 variants:

@@ -1,4 +1,4 @@
-"""`recsys sweep`, `recsys ablate` and `recsys dashboard`."""
+"""`recsys sweep`, `recsys ablate`, `recsys backtest` and `recsys dashboard`."""
 
 from typing import Any
 
@@ -16,8 +16,10 @@ def sweep(apply: bool, **options: Any) -> None:
     print(f"Best: trial {best['trial']}, with validation {figures}")
     print(*(f"  {key}: {value}" for key, value in best["params"].items()), sep="\n")
     print(f"Wrote {folder}/: summary.json, trials.csv and report.html")
-    if apply:
-        write_values(config.project, best["params"])
+    if apply and not best["changes"]:
+        print("The current params are the best, so params.yaml stays as it is.")
+    elif apply:
+        write_values(config.project, best["changes"])
         print("Wrote these values into params.yaml. Run `dvc repro`.")
 
 
@@ -40,6 +42,17 @@ def ablate(name: str, seeds: int | None, part: str | None, assignments: list[str
     print(
         f"Wrote {write_ablation(config, ablation, name, rows)}/: table.csv, plots and report.html"
     )
+
+
+def backtest(folds: int, assignments: list[str]) -> None:
+    from recsys.experiments.backtest import backtest, write_backtest
+
+    config = Config.load().override(parse_assignments(assignments))
+    rows = backtest(config, folds)
+    line = "fold {fold}  {metric:<11}served {model:.4f}  tower {tower:.4f}  "
+    line += "{baseline:<18}{best_baseline:.4f}  {lead:+.4f} [{low:+.4f}, {high:+.4f}]  {verdict}"
+    print(*(line.format(**row) for row in rows), sep="\n")
+    print(f"Wrote {write_backtest(config, rows)}/: table.csv and report.html")
 
 
 def dashboard() -> None:

@@ -13,7 +13,8 @@ def assign(params: dict[str, Any], values: Mapping[str, Any]) -> None:
             if not isinstance(node.get(parent), dict):
                 # A table or a feature may be written as its path or its kind alone.
                 short = {"kind" if node is not params.get("data") else "path": node.get(parent)}
-                node[parent] = short if isinstance(node.get(parent), str) else {}
+                is_short = isinstance(node.get(parent), str) and key.startswith("data.")
+                node[parent] = short if is_short else {}
             node = node[parent]
         node[leaf] = value
 
@@ -27,3 +28,24 @@ def flatten(values: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
+    """Return `base` with the changes made at every depth.
+
+    An empty mapping empties what it meets, and below the top a null removes its key.
+
+    >>> merged({"a": {"x": 1, "y": 2, "z": 3}, "b": {"x": 1}}, {"a": {"x": 0, "z": None}, "b": {}})
+    {'a': {'x': 0, 'y': 2}, 'b': {}}
+    """
+    result = dict(base)
+    for key, value in changes.items():
+        old = result.get(key)
+        if isinstance(value, Mapping) and value and isinstance(old, Mapping | str):
+            short = {"kind" if depth else "path": old}
+            result[key] = merged(short if isinstance(old, str) else old, value, depth + 1)
+        elif value is None and depth:
+            result.pop(key, None)
+        else:
+            result[key] = value
+    return result

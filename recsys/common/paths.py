@@ -15,6 +15,10 @@ RANKER_NOTES = "ranker.json"
 MINED = Path("artifacts/mined")
 CHECKPOINTS = Path("artifacts/checkpoints")
 MODEL = Path("artifacts/model")
+VALIDATION = Path("artifacts/validation")
+"""The release that knows only the training events."""
+SELECTION = "selection.json"
+"""In that folder: what validation says about blending."""
 SNAPSHOT = Path("artifacts/snapshot")
 """The release that knows only what came before the test."""
 EXPORT = Path("artifacts/export")
@@ -26,9 +30,18 @@ PUBLISHED = Path("artifacts/published.json")
 REPORTS = Path("reports")
 DATA_REPORT = REPORTS / "data.json"
 METRICS = REPORTS / "metrics.json"
+SUMMARY = REPORTS / "summary.json"
 CURVES = REPORTS / "curves.csv"
 RECALL_AT_K = REPORTS / "recall_at_k.csv"
 REPORT = REPORTS / "report.html"
 
+BACKTEST = REPORTS / "backtest"
+
 STORE = Path("releases")
 STUDIES = Path("studies")
+
+
+# A wheel holds a copy of the checkout's own files. An editable install uses them where they are.
+_PACKAGED = Path(__file__).parents[1] / "project" / "template"
+TEMPLATE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2]
+"""The files that a new project starts with."""

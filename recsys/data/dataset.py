@@ -167,6 +167,21 @@ class Dataset:
         later.items = self.items.enrolled(later.train_counts > 0)
         return later
 
+    def later_by(self, share: float) -> "Dataset":
+        """Return the dataset with this share of a time split's validation events in training."""
+        assert self.traits.cutoffs
+        events, bounds = self.events_in(Part.VALIDATION), self.bounds.copy()
+        times = self.events.times[events]
+        cutoff = int(np.quantile(times, share, method="lower"))
+        owners = np.searchsorted(self.events.offsets, events[times < cutoff], side="right") - 1
+        bounds[:, Part.VALIDATION] += np.bincount(owners, minlength=len(bounds))
+        traits = self.traits.model_copy(update={"cutoffs": (cutoff, self.traits.cutoffs[1])})
+        return replace(self, bounds=bounds, traits=traits)
+
+    def without_validation(self) -> "Dataset":
+        """Return the dataset with its validation events in the test, so that none selects."""
+        return replace(self, bounds=self.bounds[:, [0, Part.VALIDATION, Part.VALIDATION, Part.END]])
+
     def targets_in(self, part: Part) -> np.ndarray:
         """Return the indices into `events` of those that are scored in `part`."""
         events = self.events_in(part)

@@ -66,6 +66,10 @@ class Histories:
         """[events] the owner and the item as one number."""
         return self.owners << 32 | self.items
 
+    def moments(self) -> np.ndarray:
+        """Return [events] a number that rises by one with each history, and each time in it."""
+        return np.cumsum(run_starts(self.owners, self.times) | (self.times == UNTIMED)) - 1
+
     def seconds_between(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         """Return the time between pairs of events, or NaN where either has no time."""
         start, stop = self.times[earlier], self.times[later]
@@ -118,13 +122,22 @@ class Histories:
         return Histories(self.offsets + later.offsets, items, columns)
 
 
-def first_occurrences(events: Histories) -> np.ndarray:
-    """[events] True for a positive, unless the user has had a positive of that item before."""
-    first = np.empty(len(events.items), dtype=bool)
+def previous_occurrences(events: Histories) -> np.ndarray:
+    """Return [events] the user's preceding event with the same item, or -1.
+
+    Positives follow positives, and other events follow other events.
+    """
+    previous = np.empty(len(events.items), dtype=np.int32)
     # A block of users at a time keeps the sort's memory small.
-    for users in np.array_split(np.arange(len(events)), 1 + len(first) // 2**21):
+    for users in np.array_split(np.arange(len(events)), 1 + len(previous) // 2**21):
         block = events.take(users)
-        keys = np.where(block.is_positive, block.pairs, -1)
+        keys = block.pairs << 1 | block.is_positive
         order = np.argsort(keys, kind="stable")
-        first[events.offsets[users[:1]] + order] = run_starts(keys[order])
-    return first & events.is_positive
+        places = events.offsets[users[:1]] + order
+        previous[places] = np.where(run_starts(keys[order]), -1, np.roll(places, 1))
+    return previous
+
+
+def first_occurrences(events: Histories) -> np.ndarray:
+    """Return [events] True for a positive, unless the user had a positive of that item before."""
+    return (previous_occurrences(events) < 0) & events.is_positive

@@ -17,8 +17,8 @@ UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(UNITS)})")
 SHARES = (0.1, 0.05, 0.02, 0.01)
 """What `auto` chooses from."""
-MAX_NEW_SHARE = 0.15
-"""Of a period's events that may be of items which did not exist as it began."""
+MAX_TURNOVER = 0.03
+"""The share of events that a period may lose to new items, beyond what the shortest one loses."""
 MIN_EVENTS = 3000
 """`auto` does not shorten a period below this."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -88,12 +88,13 @@ def turnover_share(events: Histories) -> float:
     items = events.items[np.argsort(events.times, kind="stable")]
     arrivals = np.full(items.max() + 1, len(items))
     np.minimum.at(arrivals, items, np.arange(len(items)))
-    for share, shorter in pairwise(SHARES):
+
+    def new_share(share: float) -> float:
         length, stop = round(share * len(items)), round(0.8 * len(items))
-        if shorter * len(items) < MIN_EVENTS:
-            return share
         starts = range(stop - length, len(items) // 2 - 1, -length)
-        new = [(arrivals[items[start : start + length]] >= start).mean() for start in starts]
-        if np.mean(new) <= MAX_NEW_SHARE:
+        return float(np.mean([(arrivals[items[at : at + length]] >= at).mean() for at in starts]))
+
+    for share, shorter in pairwise(SHARES):
+        if shorter * len(items) < MIN_EVENTS or new_share(share) <= new_share(0.01) + MAX_TURNOVER:
             return share
     return SHARES[-1]

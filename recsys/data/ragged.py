@@ -63,3 +63,10 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
 def round_up(size: int, multiple: int) -> int:
     """Return the least multiple that is at least `size`."""
     return -(-size // multiple) * multiple
+
+
+def find_pairs(pairs: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Return where each of [Q, C] items is among sorted `row << 32 | item` pairs, or -1."""
+    wanted = np.arange(len(candidates))[:, None] << 32 | candidates
+    places = np.searchsorted(pairs, wanted)
+    return np.where(np.append(pairs, -2)[places] == wanted, places, -1)

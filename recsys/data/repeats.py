@@ -3,9 +3,10 @@
 import numpy as np
 
 from recsys.data.histories import Histories
-from recsys.data.ragged import run_starts
+from recsys.data.ragged import offsets_of, run_starts
 
-REPEAT_INPUTS = 4
+REPEAT_INPUTS, TYPED_INPUTS = 4, 2
+"""The second are added where events have types."""
 DAY = 86_400
 
 
@@ -36,11 +37,16 @@ class Repeats:
         return np.where((found >= 0) & (self._keys[found] >= run_key), self._order[found], -1)
 
     def inputs(self, events: np.ndarray, visible: np.ndarray) -> np.ndarray:
-        """[n, 4] for each item's latest event, as seen by a query that ends at `visible`."""
+        """[n, inputs] for each item's latest event, as seen by a query that ends at `visible`."""
         columns = [
             self._count[events],
             visible - 1 - events,
             np.nan_to_num(self._histories.seconds_between(events, visible - 1)) / DAY,
             visible - self._histories.offsets[self._owners[events]],
         ]
+        if "types" in self._histories.columns:
+            totals = offsets_of(self._histories.is_positive[self._order])
+            stops = self._place[events] + 1
+            positives = totals[stops] - totals[stops - self._count[events]]
+            columns += [positives, self._histories.is_positive[events]]
         return np.log1p(np.stack(columns, axis=1, dtype=np.float32, casting="unsafe")) / 2 - 1

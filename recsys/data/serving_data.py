@@ -1,6 +1,6 @@
 """What a release knows about users, items and events at one moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,12 +9,13 @@ import numpy as np
 from recsys.data.dataset import Dataset, Entities, Facets, Part, Traits
 from recsys.data.engagement import totals_of
 from recsys.data.features import Features
-from recsys.data.histories import Histories
+from recsys.data.histories import UNTIMED, Histories
 from recsys.data.queries import Queries
-from recsys.data.trends import HALF_LIVES, decayed_counts
+from recsys.data.trends import HALF_LIVES, decayed_counts, visits
 
-POPULAR_HALF_LIFE = 1
+POPULAR_HALF_LIFE = -3
 """Which column of `ServingData.recent` ranks items for a user about whom nothing is known."""
+CLOCK_TICKS = 2**16
 
 
 @dataclass
@@ -45,7 +46,7 @@ class ServingData:
     def as_of(cls, dataset: Dataset, part: Part) -> Self:
         """Return what is known of a dataset as `part` begins."""
         histories = dataset.before(part)
-        half_lives = HALF_LIVES * dataset.train_counts.sum()
+        half_lives = HALF_LIVES * len(histories.items)
         engagement = engaged_to = None
         if dataset.impressions and dataset.impressions.figures.size:
             rows = dataset.impressions.before(part)
@@ -70,6 +71,25 @@ class ServingData:
     def popularity(self) -> np.ndarray:
         """[items] recent event counts."""
         return np.ascontiguousarray(self.recent[:, POPULAR_HALF_LIFE])
+
+    def recounted(self) -> "ServingData":
+        """Return the data with its recent counts as of its latest event."""
+        half_lives = HALF_LIVES[-len(self.half_lives) :] * len(self.histories.items)
+        recent = decayed_counts(self.histories, len(self.items), half_lives)
+        return replace(self, recent=recent, half_lives=half_lives)
+
+    def ages(self, times: np.ndarray) -> np.ndarray:
+        """Return the share of the stored visits that are later than each time.
+
+        An event with no time is taken to be happening now.
+        """
+        later = len(self._clock) - np.searchsorted(self._clock, times, side="right")
+        return (later * (times != UNTIMED) / max(len(self._clock), 1)).astype(np.float32)
+
+    @cached_property
+    def _clock(self) -> np.ndarray:
+        times = self.histories.times[visits(self.histories)]
+        return np.sort(times[:: 1 + len(times) // CLOCK_TICKS])
 
     def facet(self, name: str, value: str) -> np.ndarray:
         """The items that have this value."""

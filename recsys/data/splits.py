@@ -15,6 +15,7 @@ from recsys.data.periods import Period, end_of, start_of, turnover_share
 from recsys.data.ragged import ranges
 
 HeldOut = Annotated[float, Field(gt=0, lt=1)]
+MAX_BURSTS = 10
 
 
 @dataclass
@@ -95,20 +96,19 @@ class GlobalTime(Split):
             share = turnover_share(log.events)
             periods = [share if period == AUTO else period for period in periods]
         cutoffs: list[int] = []
-        earlier = 1.0
+        earlier, counted = 1.0, _without_bursts(log.events)
         for period in periods:
             if isinstance(period, float):
                 earlier -= period
-                rank = int(np.clip(round(earlier * len(times)), 0, len(times) - 1))
-                cutoff = int(np.partition(times, rank)[rank])
+                rank = int(np.clip(round(earlier * len(counted)), 0, len(counted) - 1))
+                cutoff = int(np.partition(counted, rank)[rank])
                 if cutoffs and cutoff == cutoffs[0] and (times < cutoff).any():
                     # The share lies within one moment, such as a day, which the test has.
                     cutoff = int(times[times < cutoff].max())
             else:
-                cutoff = start_of(
-                    period, cutoffs[0] if cutoffs else end_of(times) + 1, log.time_zone
-                )
-                earlier = float((times < cutoff).mean())
+                end = cutoffs[0] if cutoffs else end_of(times) + 1
+                cutoff = start_of(period, end, log.time_zone)
+                earlier = float((counted < cutoff).mean())
             cutoffs.append(cutoff)
         test, validation = cutoffs
         if validation > test:
@@ -239,3 +239,14 @@ def held_out_from(dataset: Dataset, part: Part) -> np.ndarray:
         moments[is_held] = dataset.events.times[bounds[is_held, part]]
     moments[is_held & (bounds[:, Part.TRAIN] == bounds[:, part])] = -NEVER
     return moments
+
+
+def _without_bursts(events: Histories) -> np.ndarray:
+    """The times that shares are taken of: not those of a user who alone would fill the test."""
+    for _ in range(MAX_BURSTS if np.count_nonzero(events.lengths) >= 2 * MAX_BURSTS else 0):
+        rank = int(0.9 * len(events.times))
+        late = events.where(events.times >= np.partition(events.times, rank)[rank]).lengths
+        if late.max() <= late.sum() / 2:
+            break
+        events = events.where(np.repeat(late < late.max(), events.lengths))
+    return events.times

@@ -1,35 +1,72 @@
-"""Recent popularity: each item's event count, decayed at several rates.
+"""Recent popularity: how many people had each item, decayed at several rates.
 
-The clock counts events, not seconds, so a quiet month or a stray timestamp changes nothing.
+The clock counts visits, and not seconds or events. So a quiet month or a stray timestamp changes
+nothing, and one user's burst of events does not age those of the others.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from recsys.data.histories import Histories
+from recsys.data.histories import Histories, previous_occurrences
+from recsys.data.ragged import run_starts
 
-HALF_LIVES = np.array([1 / 128, 1 / 32, 1 / 8, 1])
+HALF_LIVES = np.array([1 / 2048, 1 / 512, 1 / 128, 1 / 32, 1 / 8, 1])
 """As shares of the training events."""
+OTHER_EVENTS = 0.2
+"""What an event that is no positive, such as a view, counts for."""
+SLICES = 4096
 MAX_PERIODS = 64
 MAX_TABLE_CELLS = 2**24
 
 
+def visits(events: Histories) -> np.ndarray:
+    """Return [events] True at a user's first event in each of some thousand slices of the log."""
+    times = events.times
+    sample = times[:: 1 + len(times) // 2**16]
+    span = np.ptp(np.quantile(sample, [0.01, 0.99])) if len(times) else 0
+    is_first = np.append(run_starts(times // max(int(span / SLICES), 1)), True)
+    is_first[events.offsets] = True
+    return is_first[:-1]
+
+
+def later_events(events: Histories) -> np.ndarray:
+    """Return [events] each one's age: the share of visits that are later, times the events."""
+    ticks = np.sort(events.times[visits(events)])
+    later = len(ticks) - np.searchsorted(ticks, events.times, side="right")
+    return (later * (len(events.items) / max(len(ticks), 1))).astype(np.float32)
+
+
+class Counter:
+    """Counts people: a user's event with an item takes the place of their previous one."""
+
+    def __init__(self, events: Histories) -> None:
+        self._items, self.ages = events.items, later_events(events)
+        self._weights = np.where(events.is_positive, np.float32(1), np.float32(OTHER_EVENTS))
+        previous = previous_occurrences(events)
+        earlier = np.maximum(self.ages[previous], self.ages)
+        self._previous_ages = np.where(previous >= 0, earlier, np.float32(np.inf))
+
+    def counts(self, events: Any, item_count: int, half_lives: np.ndarray) -> np.ndarray:
+        """Return [items, K] what these events add, as of the last of them."""
+        ages, previous = self.ages[events], self._previous_ages[events]
+        now, columns = ages.min(initial=np.inf), []
+        for half_life in half_lives.astype(np.float32):
+            added = np.exp2((now - ages) / half_life) - np.exp2((now - previous) / half_life)
+            added *= self._weights[events]
+            columns.append(np.bincount(self._items[events], added, item_count).astype(np.float32))
+        return np.stack(columns, axis=1)
+
+
 def decayed_counts(events: Histories, item_count: int, half_lives: np.ndarray) -> np.ndarray:
-    """[items, K] counts as of the last event, for K half-lives measured in events."""
-    _, moments, sizes = np.unique(events.times, return_inverse=True, return_counts=True)
-    ages = len(moments) - np.cumsum(sizes) + sizes / 2
-    columns = [
-        np.bincount(events.items, np.exp2(-ages / half_life)[moments], item_count)
-        for half_life in half_lives
-    ]
-    return np.stack(columns, axis=1).astype(np.float32)
+    """Return [items, K] counts as of the last event, for K half-lives measured in events."""
+    return Counter(events).counts(slice(None), item_count, half_lives)
 
 
-def advance(counts: np.ndarray, events: Histories, half_lives: np.ndarray) -> np.ndarray:
-    """Move [items, K] counts forward over later `events`."""
-    kept = np.exp2(-len(events.items) / half_lives).astype(np.float32)
-    return counts * kept + decayed_counts(events, len(counts), half_lives)
+def period_starts(times: np.ndarray, periods: int) -> np.ndarray:
+    """Divide sorted times into periods of equally many events, as far as ties allow."""
+    return np.unique(times[np.arange(periods) * len(times) // periods])
 
 
 def trend_inputs(counts: np.ndarray) -> np.ndarray:
@@ -54,15 +91,16 @@ class TrendTable:
         periods = int(np.clip(MAX_TABLE_CELLS // item_count, 8, MAX_PERIODS))
         order = np.argsort(events.times, kind="stable")
         times = events.times[order]
-        starts = np.unique(times[np.arange(periods) * len(times) // periods])
+        starts, counter = period_starts(times, periods), Counter(events)
         edges = [*np.searchsorted(times, starts), len(times)]
         inputs = np.empty((len(initial), len(starts), len(half_lives)), dtype=np.float16)
-        counts = initial
+        counts, now = initial, float(len(times))
         for period in range(len(starts)):
             inputs[:, period] = trend_inputs(counts)
             span = order[edges[period] : edges[period + 1]]
-            during = events.select(span, np.array([0, len(span)]))
-            counts = advance(counts, during, half_lives)
+            before, now = now, counter.ages[span].min()
+            kept = np.exp2((now - before) / half_lives).astype(np.float32)
+            counts = counts * kept + counter.counts(span, len(counts), half_lives)
         return cls(starts, inputs)
 
     def beside(self, figures: np.ndarray) -> "TrendTable":

@@ -6,9 +6,11 @@ import numpy as np
 
 from recsys.data.dataset import Dataset
 from recsys.data.information import item_information
+from recsys.evaluation.comparison import SERVED, Comparison
 from recsys.evaluation.config import EvaluateConfig
-from recsys.evaluation.evaluate import Comparison, Measurement
+from recsys.evaluation.evaluate import Measurement
 from recsys.evaluation.slices import OVERALL
+from recsys.sources.base import TOWER
 
 EXAMPLES, EXAMPLE_ITEMS = 6, 8
 POPULARITY_BANDS = 5
@@ -16,7 +18,10 @@ POPULARITY_BANDS = 5
 
 def describe(comparison: Comparison, dataset: Dataset, config: EvaluateConfig) -> dict[str, Any]:
     """Return what the report shows beside the metrics."""
-    systems = {"model": comparison.test, **comparison.baselines}
+    systems, served = dict(comparison.test), comparison.test[SERVED]
+    systems["best_baseline"] = systems[
+        comparison.verdict[-1]["baseline"] if comparison.verdict else TOWER
+    ]
     depths = np.unique([*np.geomspace(1, config.depth, 12).round().astype(int), *config.ks])
     return {
         "headline": config.headline,
@@ -26,15 +31,15 @@ def describe(comparison: Comparison, dataset: Dataset, config: EvaluateConfig) -
             | {name: m.hits[OVERALL].by_user(f"recall@{k}").mean() for name, m in systems.items()}
             for k in depths.tolist()
         ],
-        "popularity_bias": _popularity_bias(comparison.test, dataset, config.ks[0]),
+        "popularity_bias": _popularity_bias(served, dataset, config.ks[0]),
         "information": _information(dataset),
-        "examples": _examples(comparison.test, dataset),
+        "examples": _examples(served, dataset),
     }
 
 
 def _popularity_bias(test: Measurement, dataset: Dataset, k: int) -> list[dict[str, Any]]:
     """The shares of targets and of recommendations in each fifth of the items, and in cold ones."""
-    counts = dataset.train_counts
+    counts = dataset.counts_before(test.fold.part)
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
     bands = np.minimum(ranks * POPULARITY_BANDS // np.count_nonzero(counts), POPULARITY_BANDS)
     shown = test.ranking.items[:, :k]

@@ -1,6 +1,5 @@
-"""What a recommender is asked: one query a user, whose targets are their events in a part."""
+"""A fold: one query for each user, whose targets are their events in one part of a split."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,11 +7,9 @@ import numpy as np
 
 from recsys.data.dataset import Dataset, Part
 from recsys.data.histories import Histories
+from recsys.data.ragged import find_pairs
 from recsys.evaluation.metrics import Hits
 from recsys.sources.ranking import Ranking
-
-Rank = Callable[["Fold", np.ndarray], Ranking]
-"""A recommender: it ranks, for a fold's queries, the items that an [items] mask allows."""
 
 
 @dataclass
@@ -26,7 +23,7 @@ class Fold:
     """Their events before the part."""
     target_queries: np.ndarray
     target_items: np.ndarray
-    """Distinct pairs. Cold and unavailable items are among them."""
+    """Distinct, sorted pairs. Cold and unavailable items are among them."""
 
     @classmethod
     def build(cls, dataset: Dataset, part: Part, max_users: int) -> Self:
@@ -44,6 +41,13 @@ class Fold:
         )
         return cls(part, users, histories, pairs >> 32, pairs & 0xFFFFFFFF)
 
+    def take(self, rows: np.ndarray) -> "Fold":
+        """Return the fold of the queries at these sorted rows."""
+        kept = np.isin(self.target_queries, rows)
+        queries = np.searchsorted(rows, self.target_queries[kept])
+        histories = self.histories.take(rows)
+        return Fold(self.part, self.users[rows], histories, queries, self.target_items[kept])
+
     def narrowed(self, items: np.ndarray) -> "Fold":
         """Only the targets that the [items] mask picks, and the queries that have one."""
         chosen = items[self.target_items]
@@ -58,8 +62,8 @@ class Fold:
         """
         chosen = slice(None) if items is None else items[self.target_items]
         queries, targets = self.target_queries[chosen], self.target_items[chosen]
-        cells = np.arange(len(self.users))[:, None] << 32 | ranking.items
-        found = np.isin(cells, queries << 32 | targets) & (ranking.scores > ranking.scores[:, -1:])
+        found = find_pairs(queries << 32 | targets, ranking.items) >= 0
+        found &= ranking.scores > ranking.scores[:, -1:]
         tied = np.flatnonzero((ranking.scores[:, 1:] == ranking.scores[:, :-1]).any(axis=1))
         order = np.lexsort((found[tied], -ranking.scores[tied]))
         found[tied] = np.take_along_axis(found[tied], order, axis=1)

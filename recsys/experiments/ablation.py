@@ -1,6 +1,6 @@
 """Ablations: declared variants against a base, over several seeds, with paired intervals."""
 
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from recsys.common import paths
+from recsys.common.errors import ConfigError
 from recsys.common.settings import Count, Settings
 from recsys.common.storage import write_csv
 from recsys.config import Config, group_file, read_yaml
@@ -59,10 +60,20 @@ def ablate(config: Config, ablation: Ablation, name: str) -> list[Row]:
                 *(chosen.override({"seed": seed}), datasets, ablation.metrics, part),
                 group=f"ablation-{name}",
                 name=f"{label}, seed {seed}",
+                varied=chain(ablation.base, *ablation.variants.values()),
             )
             for seed in seeds
         ]
 
+    for label, variant in variants.items():
+        if (
+            datasets.get(variant).dataset.traits.cutoffs
+            != datasets.get(base).dataset.traits.cutoffs
+        ):
+            raise ConfigError(
+                f"The variant '{label}' is measured on another period than the base, so the two "
+                "cannot be paired. Give split.validation and split.test as dates in the base."
+            )
     base_runs = runs("base", base)
     return [
         {"variant": label} | row

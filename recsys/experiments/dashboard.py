@@ -6,12 +6,13 @@ from typing import Any
 import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
+from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
 from recsys.common.errors import ConfigError, RecsysError
 from recsys.config import Config
 from recsys.evaluation.slices import SLICES
 from recsys.experiments.sweep.space import Space
-from recsys.reporting.tracking import answers, has_credentials
+from recsys.reporting.tracking import answers, has_credentials, safe_key
 
 VIEW = "recsys"
 
@@ -19,14 +20,13 @@ VIEW = "recsys"
 def sections(config: Config) -> list[Any]:
     """Return the workspace's sections with their panels."""
     first, recall = config.evaluate.headline
-    baselines = ["popularity", "recent_popularity", "item_knn"]
-    baselines += ["buy_again"] * config.data.repeats
+    baselines = list(config.section("sources"))
 
     def curve(title: str, x: str, *y: str) -> Any:
-        return panels.LinePlot(title=title, x=x, y=list(y))
+        return panels.LinePlot(title=title, x=x, y=list(map(safe_key, y)))
 
     def bar(title: str, *keys: str) -> Any:
-        return panels.BarPlot(title=title, metrics=list(keys))
+        return panels.BarPlot(title=title, metrics=list(map(safe_key, keys)))
 
     searched = Space.load(config.project, "default").dimensions
     axes = [*map(panels.Config, searched), panels.SummaryMetric("objective")]
@@ -47,6 +47,7 @@ def sections(config: Config) -> list[Any]:
                 bar(
                     f"{m} against the baselines",
                     f"test/{m}",
+                    f"tower/test/{m}",
                     *(f"baselines/{b}/{m}" for b in baselines),
                 )
                 for m in (first, recall)
@@ -55,12 +56,20 @@ def sections(config: Config) -> list[Any]:
             curve(
                 "Recall against k",
                 "recall_at_k/k",
-                *(f"recall_at_k/{s}" for s in ["model", *baselines]),
+                *(f"recall_at_k/{s}" for s in ("model", "tower", "best_baseline")),
             ),
             *(
                 panels.WeavePanelSummaryTable(table_name=f"tables/{name}")
                 for name in ("verdict", "slices", "baselines", "examples")
             ),
+        ],
+        "Back-test": [
+            curve(
+                f"{m} by fold",
+                "fold",
+                *(f"backtest/{s}/{m}" for s in ("model", "tower", "best_baseline")),
+            )
+            for m in (first, recall)
         ],
         "Index trade-offs": [
             curve("Overlap against effort", "tuning/effort", "tuning/overlap"),
@@ -99,5 +108,5 @@ def save_dashboard(config: Config) -> str:
             workspace = workspaces.Workspace.from_url(workspace.url)
         workspace.sections = content
         return str(workspace.save().url)
-    except wandb.Error as error:
+    except (wandb.Error, WandbApiFailedError) as error:
         raise RecsysError(f"W&B refused the dashboard: {error}") from None

@@ -2,33 +2,33 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from filelock import FileLock
 
 from recsys.common import paths
-from recsys.common.digests import json_digest
+from recsys.common.digests import files_digest, json_digest
 from recsys.common.nested import flatten
 from recsys.common.storage import check_format, read_json, replacing, write_json
 from recsys.config import Config
 from recsys.data.dataset import Part
-from recsys.evaluation.evaluate import measure_model
 from recsys.evaluation.metrics import RANKING_METRICS
 from recsys.experiments.datasets import Datasets, Loaded
-from recsys.experiments.measures import evaluation_for
-from recsys.models.files import load_model, save_model
-from recsys.models.towers import TwoTower
-from recsys.project.fingerprints import training_fingerprint
+from recsys.experiments.measures import evaluation_for, measure_plan, plan_for
+from recsys.project.fingerprints import custom_files, training_fingerprint
 from recsys.reporting.keys import log_epoch
 from recsys.reporting.tracking import Tracker
+from recsys.training.assembly import Assembly
 from recsys.training.callbacks import EachEpoch
 from recsys.training.config import Recipe
 from recsys.training.defaults import resolve
 from recsys.training.fit import fit
 from recsys.training.hardware import device_of
 from recsys.training.side_models.finishing import finish
+from recsys.training.trained import Trained
 
 FORMAT = 1
 logger = logging.getLogger(__name__)
@@ -49,18 +49,31 @@ class Run:
 
 
 def stored_run(
-    config: Config, datasets: Datasets, measures: list[str], part: Part, group: str, name: str
+    config: Config,
+    datasets: Datasets,
+    measures: list[str],
+    part: Part,
+    group: str,
+    name: str,
+    varied: Iterable[str] = (),
 ) -> Run:
-    """Return the figures of a config, and train it only if they are not stored yet."""
+    """Return the figures of a config, and train it only if they are not stored yet.
+
+    They are the tower's alone, unless a key of `sources` or `blend` is among the `varied`.
+    """
     loaded, evaluation = datasets.get(config), evaluation_for(config, measures)
     recipe = resolve(config.recipe, loaded.dataset)
-    job = [loaded.digest, recipe.dump(), training_fingerprint(recipe), evaluation.dump(), part]
+    plan = plan_for(config, varied)
+    code = [training_fingerprint(recipe), files_digest(custom_files(plan.sources.values()))]
+    job = [loaded.digest, recipe.dump(), plan.dump(), code, evaluation.dump(), part]
     path = config.project / paths.STUDIES / "runs" / f"{json_digest(job)}.npz"
     logger.info("%s: %s", name, "reusing a finished run" if path.exists() else "training")
     if not path.exists():
         with config.track("variant", group, loaded.digest, name) as tracker:
-            model, seconds = _trained(config, loaded, recipe, tracker)
-            found = measure_model(model, loaded.dataset, part, evaluation)
+            trained, seconds = _trained(config, loaded, recipe, tracker)
+            hard = loaded.hard_negatives(recipe)
+            assembly = Assembly(loaded.dataset, trained, plan, hard, explains=False)
+            found = measure_plan(assembly, part, evaluation)
             tracker.log({part.name.lower(): found.overall})
         users = np.array([loaded.dataset.users.ids[user] for user in found.fold.users])
         arrays = {f"figure:{k}": v for k, v in flatten(found.slices | found.overall, "/").items()}
@@ -82,7 +95,7 @@ def stored_run(
 
 def _trained(
     config: Config, loaded: Loaded, recipe: Recipe, tracker: Tracker
-) -> tuple[TwoTower, float]:
+) -> tuple[Trained, float]:
     """The model and its seconds of training. Runs that differ only after training share it."""
     towers = recipe.towers_only()
     job = [loaded.digest, towers.dump(), training_fingerprint(recipe)]
@@ -95,9 +108,9 @@ def _trained(
             trained = fit(
                 loaded.dataset, towers, checkpoint, hard, [EachEpoch(partial(log_epoch, tracker))]
             )
-            save_model(trained.model, folder)
+            trained.save(folder)
             write_json(folder / "seconds.json", time.perf_counter() - start)
             checkpoint.unlink(missing_ok=True)
-    model, start = load_model(folder).to(device_of(recipe.train)), time.perf_counter()
-    finish(model, loaded.dataset, recipe)
-    return model, read_json(folder / "seconds.json") + time.perf_counter() - start
+    trained, start = replace(Trained.load(folder), recipe=recipe), time.perf_counter()
+    finish(trained.model.to(device_of(recipe.train)), loaded.dataset, recipe)
+    return trained, read_json(folder / "seconds.json") + time.perf_counter() - start

@@ -13,14 +13,14 @@ from recsys.common.errors import ConfigError
 from recsys.common.logs import quiet
 from recsys.common.paths import RANKER_NOTES
 from recsys.data.dataset import Dataset, Part
-from recsys.data.histories import Histories
 from recsys.data.impressions import HARD_KINDS
-from recsys.data.ragged import Timeline, offsets_of
+from recsys.data.ragged import Timeline
 from recsys.funnel.files import RANKER_WEIGHTS, read_notes, save_negatives, write_notes
 from recsys.funnel.mining import mine
 from recsys.funnel.ranking import fit_ranker
 from recsys.models.config import Automatic
 from recsys.models.ranker import Ranker
+from recsys.objectives.hard import own_items, without_own
 from recsys.objectives.losses import Softmax
 from recsys.objectives.mining import MiningConfig
 from recsys.objectives.negatives import NegativesConfig
@@ -28,7 +28,6 @@ from recsys.training.config import Recipe, TrainConfig
 from recsys.training.fit import fit
 
 logger = logging.getLogger(__name__)
-EVENTS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -101,33 +100,6 @@ def hard_negatives(dataset: Dataset, recipe: Recipe) -> np.ndarray | None:
         return None
     job = Job.parse(recipe.mining)
     return job.negatives(dataset, job.ranker(dataset)[0])
-
-
-def own_items(dataset: Dataset) -> Histories:
-    """What each user chose or was shown in training, none of which may be their hard negative.
-
-    The ranker has learned to reject what they skipped, so it would otherwise pick just those.
-    """
-    pairs = dataset.before(Part.VALIDATION).pairs
-    if dataset.impressions:
-        impressions = dataset.impressions.before(Part.VALIDATION)
-        pairs = np.concatenate(
-            [pairs, impressions.users.astype(np.int64) << 32 | impressions.items]
-        )
-    pairs = np.unique(pairs)
-    offsets = offsets_of(np.bincount(pairs >> 32, minlength=len(dataset.users)))
-    return Histories(offsets, pairs & 0xFFFFFFFF)
-
-
-def without_own(hard: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """Remove from each list of hard negatives the items that its user chose or was shown."""
-    own, owners, kept = own_items(dataset).pairs, dataset.events.owners, np.empty_like(hard)
-    for start in range(0, len(hard), EVENTS_AT_ONCE):
-        span = slice(start, start + EVENTS_AT_ONCE)
-        pairs = owners[span, None, None] << 32 | hard[span]
-        lists = np.where(own[np.searchsorted(own[:-1], pairs)] == pairs, -1, hard[span])
-        kept[span] = np.take_along_axis(lists, np.argsort(lists < 0, kind="stable"), axis=2)
-    return kept
 
 
 def _logged(dataset: Dataset, keep: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from torch import nn
 from recsys.common.errors import ConfigError
 from recsys.common.settings import AUTO, Auto, Count, NonNegative, Positive, Settings, Share
 from recsys.data.dataset import Traits
+from recsys.data.trends import HALF_LIVES
 from recsys.models.fields import Join
 from recsys.models.groups import GroupsConfig, Side
 from recsys.models.history import CausalAttention, HistoryEncoder, MeanPooling
@@ -36,6 +37,8 @@ class ModelConfig(Settings):
     """Whether each item adds a learned number to its scores."""
     trend: Auto[bool] = AUTO
     """Whether an item's recent popularity adds to its scores. Needs the `time` split."""
+    trend_speeds: int = Field(default=len(HALF_LIVES), ge=1, le=len(HALF_LIVES))
+    """How many rates of decay the trend reads, from the slowest."""
     repeat_boost: Auto[bool] = AUTO
     """Whether how often and how lately the user had an item adds to its score."""
     content_prior: bool = False
@@ -62,7 +65,7 @@ class ModelConfig(Settings):
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> "ModelConfig":
         """From a trained model's files. A method that its format did not have was off."""
-        return cls.parse({"history_dropout": 0.0, **values}, "model")
+        return cls.parse({"history_dropout": 0.0, "trend_speeds": 4, **values}, "model")
 
     @abstractmethod
     def history_encoder(self) -> HistoryEncoder | None: ...

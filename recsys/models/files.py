@@ -9,7 +9,7 @@ from recsys.common.storage import check_format, read_json, write_json
 from recsys.models.spec import ModelSpec
 from recsys.models.towers import TwoTower
 
-FORMAT = 2
+FORMAT = 3
 
 
 def save_model(model: TwoTower, folder: Path) -> None:

@@ -39,7 +39,7 @@ def embed_items(model: TwoTower, data: ServingData, items: np.ndarray | None = N
         span = slice(start, start + ITEMS_AT_ONCE)
         rows, block = items[span], data.items.features.take(items[span])
         inputs = to_device(FieldInputs.of(block, data.items.id_rows[rows]), model.device)
-        trends = trend_inputs(data.recent[rows])
+        trends = trend_inputs(data.recent[rows, -model.items.speeds :])
         if model.items.engagement is not None and data.engagement is not None:
             figures = model.items.engagement.figures(block, data.engagement[rows])
             trends = np.hstack([trends, figures])

@@ -23,6 +23,8 @@ class Packed(NamedTuple):
     """[R, W] how many events of the same history come before the slot."""
     gaps: Tensor
     """[R, W] the bucket of the time since the history's previous event."""
+    types: Tensor
+    """[R, W] the event's type, or 0."""
 
 
 def pack(histories: Histories) -> tuple[Packed, np.ndarray]:
@@ -31,9 +33,10 @@ def pack(histories: Histories) -> tuple[Packed, np.ndarray]:
     width = round_up(max(lengths.max(initial=1), min(MIN_WIDTH, len(histories.items))), 8)
     starts, rows = _best_fit(lengths, int(width))
     slots = ranges(starts, starts + lengths)
-    grid = np.zeros((3, rows * width), dtype=np.int64)
-    grid[:, slots] = histories.items, slots - np.repeat(starts, lengths), gap_buckets(histories)
-    return Packed(*torch.from_numpy(grid).view(3, rows, width)), starts
+    grid = np.zeros((4, rows * width), dtype=np.int64)
+    grid[:3, slots] = histories.items, slots - np.repeat(starts, lengths), gap_buckets(histories)
+    grid[3, slots] = histories.columns.get("types", 0)
+    return Packed(*torch.from_numpy(grid).view(4, rows, width)), starts
 
 
 def gap_buckets(histories: Histories) -> np.ndarray:

@@ -29,6 +29,8 @@ class ModelSpec(BaseModel):
     figures: int = 0
     """Of engagement."""
     group_rows: int = 0
+    event_types: int = 0
+    """Rows of their embedding, or 0 if events have no type."""
 
     @classmethod
     def of(cls, config: ModelConfig, dataset: Dataset) -> Self:
@@ -39,5 +41,6 @@ class ModelSpec(BaseModel):
             context_fields=dataset.contexts.fields,
             item_rows=int(dataset.items.id_rows.max()) + 1,
             user_rows=int(dataset.users.id_rows.max()) + 1 if config.user_id else 0,
+            event_types=len(types) + 1 if (types := dataset.traits.event_types) else 0,
             figures=dataset.impressions.figures.shape[1] if dataset.impressions else 0,
         )

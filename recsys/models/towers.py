@@ -5,8 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from recsys.data.repeats import REPEAT_INPUTS
-from recsys.data.trends import HALF_LIVES
+from recsys.data.repeats import REPEAT_INPUTS, TYPED_INPUTS
 from recsys.models.dropout import Dropout
 from recsys.models.engagement import EngagementPrior
 from recsys.models.fields import FieldEncoder, FieldInputs, embedding
@@ -44,7 +43,8 @@ class ItemTower(nn.Module):
         self.fields = FieldEncoder(spec.item_fields, spec.item_rows, config.dimension)
         self.join = config.tower_network("items", self.fields.count)
         self.popularity = embedding(spec.item_rows, 1, scale=0) if config.popularity else None
-        self.trend = nn.Parameter(torch.zeros(len(HALF_LIVES))) if config.trend else None
+        self.speeds = config.trend_speeds
+        self.trend = nn.Parameter(torch.zeros(self.speeds)) if config.trend else None
         self.content_prior = FieldEncoder(spec.item_fields, 0, 1) if config.content_prior else None
         self.engagement = None
         if config.engagement != "off":
@@ -68,9 +68,9 @@ class ItemTower(nn.Module):
             prior = sum(self.content_prior(items), prior)
         with torch.autocast(trends.device.type, enabled=False):
             if self.trend is not None:
-                prior = prior + trends[..., : len(HALF_LIVES)].float() @ self.trend
+                prior = prior + trends[..., : self.speeds].float() @ self.trend
             if self.engagement is not None:
-                prior = prior + trends[..., len(HALF_LIVES) :].float() @ self.engagement.weights
+                prior = prior + trends[..., self.speeds :].float() @ self.engagement.weights
         return PRIOR_SCALE * prior
 
 
@@ -83,6 +83,8 @@ class UserTower(nn.Module):
         self.history = config.history_encoder()
         self.no_history = nn.Parameter(torch.randn(dimension) * (0.1 if self.history else 0.01))
         self.gaps = embedding(GAP_BUCKETS, dimension) if self.history and config.time_gaps else None
+        has_types = self.history and spec.event_types
+        self.types = embedding(spec.event_types, dimension) if has_types else None
         self.dropout = Dropout(config.dropout)
         self.profile = FieldEncoder(spec.user_fields, spec.user_rows, dimension, config.mapper)
         self.context = FieldEncoder(spec.context_fields, 0, dimension)
@@ -116,6 +118,8 @@ class UserTower(nn.Module):
         tokens = tokens * dimension**0.5
         if self.gaps is not None:
             tokens = tokens + self.gaps(histories.gaps)
+        if self.types is not None:
+            tokens = tokens + self.types(histories.types)
         states = self.history(self.dropout(tokens), histories.places, users.slots.clamp(min=0))
         has_history = (users.slots >= 0)[:, None].to(torch.float32)
         return states * has_history + self.no_history * (1 - has_history)
@@ -143,12 +147,13 @@ class NewUserGate(nn.Module):
 class RepeatBoost(nn.Module):
     """Raises or lowers the score of an item that the user has had before."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_types: bool) -> None:
         super().__init__()
-        self.network = nn.Sequential(nn.Linear(REPEAT_INPUTS, 16), nn.ReLU(), nn.Linear(16, 1))
+        inputs = REPEAT_INPUTS + TYPED_INPUTS * has_types
+        self.network = nn.Sequential(nn.Linear(inputs, 16), nn.ReLU(), nn.Linear(16, 1))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """[n, 4] from `Repeats.inputs` to what is added to those items' scores, [n]."""
+        """From the rows of `Repeats.inputs` to what is added to those items' scores, [n]."""
         with torch.autocast(inputs.device.type, enabled=False):
             return PRIOR_SCALE * self.network(inputs)[:, 0]
 
@@ -161,7 +166,9 @@ class TwoTower(nn.Module):
         self.spec = spec
         self.items = ItemTower(spec)
         self.users = UserTower(spec)
-        self.repeat_boost = RepeatBoost() if spec.config.repeat_boost else None
+        self.repeat_boost = (
+            RepeatBoost(bool(spec.event_types)) if spec.config.repeat_boost else None
+        )
         self.groups = Groups(spec.config.groups, spec.group_rows) if spec.group_rows else None
 
     @property

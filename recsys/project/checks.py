@@ -1,5 +1,6 @@
 """Validate every param before any work, and stamp what DVC cannot see: code and input files."""
 
+import os
 from pathlib import Path
 
 from recsys.common import paths
@@ -23,7 +24,9 @@ def check_and_stamp(config: Config) -> None:
     """Raise for a bad param or an outdated project. Otherwise write the stamps."""
     require_upgraded(config.project)
     config.check()
-    custom = custom_files([config.split, config.recipe.model, config.recipe.loss, config.index])
+    recipe, plan = config.recipe, config.plan
+    assembling = [plan.blend, *plan.sources.values()]
+    custom = custom_files([config.split, recipe.model, recipe.loss, config.index, *assembling])
     _refuse_unwatched(
         config,
         [*custom, *transfer_files(config), *([] if config.data.folder else input_files(config))],
@@ -31,7 +34,12 @@ def check_and_stamp(config: Config) -> None:
     mining = config.recipe.mining
     stamps = {
         "prepare": data_fingerprint(config),
-        "train": training_fingerprint(config.recipe),
+        # Composed sections are stamped, as DVC does not see the files that Hydra's defaults name.
+        "train": json_digest([training_fingerprint(recipe), recipe.dump()]),
+        "export": json_digest(
+            [training_fingerprint(recipe), plan.dump(), files_digest(custom_files(assembling))]
+        ),
+        "index": config.index.dump(),
         "mining": mining and mining | {"code": code_digest(TRAINING)},
         "all": json_digest([code_digest(), files_digest(custom)]),
     }
@@ -42,9 +50,10 @@ def check_and_stamp(config: Config) -> None:
 def _refuse_unwatched(config: Config, files: list[Path]) -> None:
     """Otherwise an edit to such a file would leave stale results looking up to date."""
     stage = read_yaml(config.project / "dvc.yaml")["stages"]["check"]
-    watched = [(config.project / path).resolve() for path in stage.get("deps", [])]
+    # Links are not followed, as DVC may keep a watched file as a link into its cache.
+    watched = [Path(os.path.abspath(config.project / path)) for path in stage.get("deps", [])]
     for file in [] if stage.get("always_changed") else files:
-        if not any(file.resolve().is_relative_to(path) for path in watched):
+        if not any(Path(os.path.abspath(file)).is_relative_to(path) for path in watched):
             raise ConfigError(
                 f"DVC would not notice changes to {file}. Move it into data/, add it to the deps "
                 "of the check stage in dvc.yaml, or make a project for it with `recsys init`."

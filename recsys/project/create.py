@@ -15,9 +15,9 @@ from ruamel.yaml.comments import CommentedMap
 
 from recsys.common.errors import ConfigError, RecsysError
 from recsys.common.nested import assign
+from recsys.common.paths import TEMPLATE
 from recsys.project.params_file import editor, write_values
 from recsys.project.proposal import Proposal, propose
-from recsys.project.starting_files import TEMPLATE
 
 logger = logging.getLogger(__name__)
 TABLES = ("interactions", "items", "users", "validation", "test", "funnel")

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 PACKAGE = Path(__file__).parents[1]
 PREPARING: tuple[str, ...] = ("common", "data", "stages/prepare.py")
-TRANSFERRING = (*PREPARING, "models", "releases")
-TRAINING = (*TRANSFERRING, "sources", "retrieval", "evaluation", "objectives", "training")
+TRANSFERRING = (*PREPARING, "models", "sources", "blend", "releases")
+TRAINING = (*TRANSFERRING, "retrieval", "evaluation", "objectives", "training")
 TRAINING += ("funnel", "stages")
 
 

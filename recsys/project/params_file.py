@@ -26,7 +26,8 @@ def write_values(project: Path, values: Mapping[str, Any]) -> None:
     lines = path.read_text(encoding="utf-8-sig").splitlines()
     document = yaml.load("\n".join(lines))
     # The library ties a comment to the key before it, so keys come and go in the text itself.
-    for name in GROUPS:
+    groups = [name for name in GROUPS if name in document]
+    for name in groups:
         section = document[name]
         if section.fa.flow_style():
             continue
@@ -38,9 +39,13 @@ def write_values(project: Path, values: Mapping[str, Any]) -> None:
             f"\n{' ' * column}{key}:" for key in wanted[name] if key not in section
         )
     document = yaml.load("\n".join([*lines, ""]))
-    for name in GROUPS:
+    for name in groups:
         for key in set(document[name]) - set(wanted[name]):
             del document[name][key]
+    if any(key.startswith("sources.") for key in values):
+        document["sources"] = wanted["sources"]
+    if any(key.startswith("blend.") for key in values):
+        document.setdefault("blend", wanted["blend"])
     assign(document, values)
     with replacing(path) as scratch:
         yaml.dump(document, scratch)

@@ -31,8 +31,8 @@ def job_digest(config: Config, recipe: "Recipe") -> str:
 
 
 @contextmanager
-def resumable(config: Config, stage: str, recipe: "Recipe") -> Iterator[Path]:
-    """The path is named by the params, data and code, and is removed once the work is done."""
+def resumable(config: Config, stage: str, job: str) -> Iterator[Path]:
+    """Yield a folder for the job's checkpoints, which is removed once the work is done."""
     folder = config.project / paths.CHECKPOINTS / stage
-    yield folder / f"{job_digest(config, recipe)}.safetensors"
+    yield folder / job
     shutil.rmtree(folder, ignore_errors=True)

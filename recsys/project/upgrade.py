@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from recsys.common.errors import ConfigError
+from recsys.common.paths import TEMPLATE
 from recsys.common.storage import replacing
 from recsys.config import read_yaml
 from recsys.project.params_file import editor
-from recsys.project.starting_files import EARLIER, TEMPLATE
 
+EARLIER = Path(__file__).parent / "earlier"
+"""For each earlier version, those of its files that have changed since."""
 ABSENT = object()
 
 

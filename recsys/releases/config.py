@@ -1,10 +1,20 @@
 """The `release` section."""
 
-from recsys.common.settings import Settings
+from typing import Literal
+
+from recsys.common.settings import Count, NonNegative, Positive, Settings
 
 
 class ReleaseConfig(Settings):
     """The `release` section."""
 
-    refit: bool = False
-    """Whether the served model is trained again on every event, held-out ones included."""
+    refit: bool = True
+    """Whether the tested and the served weights are trained on every event up to their cutoffs."""
+    refit_from: Literal["selected", "scratch"] = "selected"
+    """Whether that carries on from the selected weights, or is a whole training each time."""
+    refit_epochs: Count = 2
+    """From the selected weights: the passes over the new events."""
+    refit_rate: Positive = 0.5
+    """Their peak learning rate, as a share of the first training's."""
+    replay: NonNegative = 1.0
+    """How many events of other users and earlier times a pass samples for each new one."""

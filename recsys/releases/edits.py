@@ -14,6 +14,7 @@ from recsys.data.serving_data import ServingData
 from recsys.data.transforms import TRANSFER
 from recsys.models.inference import embed_items
 from recsys.releases.release import Release
+from recsys.sources.base import refreshed
 
 Values = Mapping[str, list[Any]]
 FORGOTTEN = ""
@@ -96,7 +97,7 @@ def set_available(release: Release, items: np.ndarray, is_available: bool) -> Re
 
 
 def forget_users(release: Release, users: np.ndarray) -> Release:
-    """Erase these users' ids, profiles, histories and id embeddings."""
+    """Erase these users' ids, profiles, histories and embeddings, and their say in the sources."""
     data, model = release.data, release.model
     is_kept = np.ones(len(data.users), dtype=bool)
     is_kept[users] = False
@@ -117,7 +118,9 @@ def forget_users(release: Release, users: np.ndarray) -> Release:
             optimizer[name][unused_rows(entities, len(moments))] = 0
     histories = data.histories.where(np.repeat(is_kept, data.histories.lengths))
     data = replace(data, users=entities, histories=histories)
-    return replace(release, model=model, data=data, optimizer=optimizer)
+    theirs = np.unique(release.data.histories.take(users).items)
+    sources = refreshed(release.sources, data, theirs) if len(theirs) else release.sources
+    return replace(release, model=model, data=data, sources=sources, optimizer=optimizer)
 
 
 def unused_rows(entities: Entities, rows: int) -> np.ndarray:

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from recsys.common.storage import load_tree
+from recsys.blend.blend import Blend
+from recsys.common.storage import load_tree, read_json
 from recsys.data.serving_data import ServingData
 from recsys.models.files import load_model
 from recsys.releases.manifest import MANIFEST, verify, write_manifest
 from recsys.releases.patches import PREFIX, apply_patch, save_patch
-from recsys.releases.release import OPTIMIZER, Release
+from recsys.releases.release import OPTIMIZER, SOURCES, Release, with_arrays
 from recsys.releases.store import Store, find_release, link
+from recsys.sources.base import Source
 
 
 def load_release(path: Path, with_optimizer: bool = False) -> Release:
@@ -25,9 +27,17 @@ def load_release(path: Path, with_optimizer: bool = False) -> Release:
         load_tree(ServingData, folder, "known"),
         load_tree(np.ndarray, folder, "item_vectors"),
         notes,
-        load_file(folder / OPTIMIZER) if with_optimizer else {},
-        folder,
+        optimizer=load_file(folder / OPTIMIZER) if with_optimizer else {},
+        folder=folder,
     )
+    if (folder / SOURCES).exists():
+        stored = read_json(folder / SOURCES)
+        sources = {
+            n: Source.parse(values, f"sources.{n}") for n, values in stored["sources"].items()
+        }
+        names = [file.stem for file in folder.glob("sources.*.npy")]
+        whole.sources = with_arrays(sources, {n: load_tree(np.ndarray, folder, n) for n in names})
+        whole.blend = stored["blend"] and Blend.model_validate(stored["blend"])
     return apply_patch(whole, folder)
 
 

@@ -8,7 +8,7 @@ from recsys.common.errors import StorageError
 from recsys.common.storage import check_format, read_json, write_json
 from recsys.common.version import VERSION
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 
 

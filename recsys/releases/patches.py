@@ -12,10 +12,11 @@ from recsys.data.dataset import Entities, Facets
 from recsys.data.features import Features
 from recsys.data.histories import Histories
 from recsys.models.files import build_model
-from recsys.releases.release import OPTIMIZER, Release
+from recsys.releases.release import OPTIMIZER, Release, with_arrays
 
 PREFIX = "patch"
 ROWS = f"{PREFIX}.safetensors"
+PRIORS = "item_priors"
 
 
 @dataclass
@@ -58,7 +59,11 @@ def save_patch(base: Release, new: Release, folder: Path) -> None:
         data.histories.take(active),
     )
     save_tree(patch, folder, PREFIX)
-    save_rows(_arrays(base), _arrays(new), folder / ROWS)
+    # Every prior moves as counts fade, so priors are stored apart from the vectors that moved.
+    before, after = _arrays(base), _arrays(new)
+    after |= {"item_vectors": new.item_vectors.copy(), PRIORS: new.item_vectors[:, -1].copy()}
+    after["item_vectors"][: len(base.item_vectors), -1] = base.item_vectors[:, -1]
+    save_rows(before, after, folder / ROWS)
     save_rows(base.optimizer, new.optimizer, folder / f"{PREFIX}.{OPTIMIZER}")
 
 
@@ -77,34 +82,40 @@ def apply_patch(base: Release, folder: Path) -> Release:
         facets=old.facets if patch.facets is None else patch.facets,
         available=arrays.pop("available"),
         recent=arrays.pop("recent"),
+        half_lives=arrays.pop("half_lives"),
         engagement=arrays.pop("engagement", None),
         engaged_to=arrays.pop("engaged_to", None),
         histories=old.histories.extended(len(users)).replacing(patch.active_users, patch.histories),
     )
     vectors, spec = arrays.pop("item_vectors"), base.model.spec
+    vectors = np.column_stack([vectors[:, :-1], arrays.pop(PRIORS, vectors[:, -1])])
+    configs = {name: fitted.source for name, fitted in base.sources.items()}
+    keys = [key for key in arrays if key.startswith("sources.")]
+    sources = with_arrays(configs, {key: arrays.pop(key) for key in keys})
     rows = {"item_rows": len(arrays["items.fields.ids.weight"])}
     rows["user_rows"] = len(arrays.get("users.profile.ids.weight", ()))
     weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
     model = build_model(spec.model_copy(update=rows), weights)
     optimizer = base.optimizer and apply_rows(base.optimizer, folder / f"{PREFIX}.{OPTIMIZER}")
-    return Release(model, data, vectors, base.notes, optimizer, folder, base)
+    return Release(model, data, vectors, base.notes, sources, base.blend, optimizer, folder, base)
 
 
 def save_rows(old: Columns, new: Columns, path: Path) -> None:
-    """Store the rows of `new` that `old` lacks, or has otherwise."""
+    """Store the rows of `new` that differ from `old`, or all of an array that changed shape."""
     stored: Columns = {}
     for name, array in new.items():
-        rows = changed_rows(
-            np.atleast_1d(old.get(name, array[:0] if array.ndim else [])), np.atleast_1d(array)
-        )
-        if len(rows):
-            stored |= {f"{name}:rows": rows, f"{name}:values": np.atleast_1d(array)[rows]}
+        before = old.get(name, array.ravel()[:0])
+        if not array.ndim or before.shape[1:] != array.shape[1:] or len(before) > len(array):
+            stored[name] = np.array(array, order="C")
+        elif len(rows := changed_rows(before, array)):
+            stored |= {f"{name}:rows": rows, f"{name}:values": array[rows]}
     path.write_bytes(save(stored))
 
 
 def apply_rows(old: Columns, path: Path) -> Columns:
     """Return `old` with the rows that `save_rows` stored."""
-    arrays, stored = dict(old), load_file(path)
+    stored = load_file(path)
+    arrays = old | {name: array for name, array in stored.items() if ":" not in name}
     for name in (key.removesuffix(":rows") for key in stored if key.endswith(":rows")):
         rows, values = stored[f"{name}:rows"], stored[f"{name}:values"]
         if name in old and not old[name].ndim:
@@ -135,8 +146,10 @@ def _arrays(release: Release) -> Columns:
             "item_rows": data.items.id_rows,
             "available": data.available,
             "recent": data.recent,
+            "half_lives": data.half_lives,
         }
         | {name: array for name, array in optional.items() if array is not None}
+        | release.source_arrays()
     )
 
 

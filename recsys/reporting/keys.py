@@ -26,9 +26,10 @@ def log_evaluation(
     baselines = {name: found["test"] for name, found in metrics["baselines"].items()}
     for row in details["recall_at_k"]:
         tracker.log({"recall_at_k": row})
-    tracker.log({**metrics, "slices": slices, "baselines": baselines})
+    tower = {part: metrics["tower"][part] for part in ("validation", "test")}
+    tracker.log({**metrics, "slices": slices, "baselines": baselines, "tower": tower})
     tracker.table("tables/slices", [{"slice": name, **row} for name, row in slices.items()])
-    systems = {"model": metrics["test"], **baselines}
+    systems = {"model": metrics["test"], "tower": tower["test"], **baselines}
     tracker.table("tables/baselines", [{"system": name, **row} for name, row in systems.items()])
     tracker.table("tables/verdict", details["verdict"])
     examples = [

@@ -8,6 +8,18 @@ from recsys.evaluation.verdict import caveats, headline, standing
 from recsys.reporting.charts import bars, lines
 
 Json = dict[str, Any]
+SOURCES = {
+    "model": "what is served",
+    "tower": "the two-tower network",
+    "popularity": "the most chosen items of all time",
+    "recent_popularity": "what is trending",
+    "item_knn": "items that have the same users",
+    "follows": "what users went on to",
+    "basket": "what shares a basket",
+    "ease": "a regression of each item on the others",
+    "buy_again": "the user's own items",
+    "tf_idf": "items that are described alike",
+}
 
 
 def render(template: str, **values: Any) -> str:
@@ -34,29 +46,32 @@ def run_report(
     data: Json, metrics: Json, details: Json, training: Json, index: Json, curves: list[Json]
 ) -> str:
     """Return the HTML of `reports/report.html`."""
-    first, recall = details["headline"]
-    systems = {"model": metrics["slices"]["test"]}
-    systems |= {name: found["slices"]["test"] for name, found in metrics["baselines"].items()}
+    (first, recall), users = details["headline"], metrics["test"]["users"]
+    systems = {"model": metrics, "tower": metrics["tower"], **metrics["baselines"]}
+    compared = ["model", "tower", *(row["baseline"] for row in details["verdict"][-1:])]
     by_slice = [
-        {"slice": name, "users": ours["users"]} | {s: systems[s][name][recall] for s in systems}
-        for name, ours in systems["model"].items()
+        {"slice": name, "users": ours["users"]}
+        | {system: systems[system]["slices"]["test"][name][recall] for system in compared}
+        for name, ours in metrics["slices"]["test"].items()
     ]
-    overall = {"model": metrics["test"]} | {n: b["test"] for n, b in metrics["baselines"].items()}
+    overall = {name: found["test"] for name, found in systems.items()}
     monitor, k = training["recipe"]["train"]["monitor"], first.split("@")[1]
     shown = [first, recall, f"hit_rate@{k}", f"coverage@{k}", f"novelty@{k}", f"gini@{k}"]
     tuning = index["tuning"]
     return render(
         "run.html",
-        headline=headline(details["verdict"]),
-        loses=any(row["mean"] < 0 for row in details["verdict"]),
+        headline=headline(details["verdict"], users),
+        loses=any(standing(row, users) == "loses" for row in details["verdict"]),
         caveats=caveats(metrics, data["simulated"]),
-        verdict=[row | {"standing": standing(row)} for row in details["verdict"]],
+        verdict=[row | {"standing": standing(row, users)} for row in details["verdict"]],
         data=data,
         metrics=metrics,
         training=training,
         index=index,
         examples=details["examples"],
         information=details["information"],
+        systems=overall,
+        meanings=SOURCES,
         first=first,
         recall=recall,
         k=k,
@@ -65,8 +80,8 @@ def run_report(
         charts={
             "loss": lines(curves, "epoch", ["loss"], "training loss"),
             "validation": lines(curves, "epoch", [monitor], f"validation {monitor}"),
-            "slices": bars(by_slice, "slice", list(systems), recall),
-            "recall": lines(details["recall_at_k"], "k", list(systems), "recall"),
+            "slices": bars(by_slice, "slice", compared, recall),
+            "recall": lines(details["recall_at_k"], "k", compared, "recall"),
             "bias": bars(details["popularity_bias"], "items", ["targets", "recommended"], "share"),
             "index": lines(tuning, "effort", ["overlap"], "overlap") if len(tuning) > 1 else "",
         },

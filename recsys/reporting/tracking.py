@@ -45,6 +45,11 @@ def _never_failing() -> Iterator[None]:
         logger.warning("Something could not be logged to W&B (%s).", type(error).__name__)
 
 
+def safe_key(key: str) -> str:
+    """Return a metric's name in W&B, which may not sort or filter by one that holds an `@`."""
+    return key.replace("@", "_at_")
+
+
 class Tracker:
     """One W&B run. With tracking disabled, it does nothing."""
 
@@ -54,7 +59,7 @@ class Tracker:
     @_never_failing()
     def log(self, values: Mapping[str, Any]) -> None:
         if self._run:
-            self._run.log(flatten(values, "/"))
+            self._run.log({safe_key(key): v for key, v in flatten(values, "/").items()})
 
     @_never_failing()
     def configure(self, values: Mapping[str, Any]) -> None:

@@ -17,6 +17,8 @@ from recsys.sources.ranking import Ranking, rank_all
 TUNING_K = 100
 EXACT_UP_TO = 50_000
 HNSW_UP_TO = 2_000_000
+MAX_DRIFT = 0.05
+"""An item whose prior has moved by more, against the others', is searched outside the index."""
 
 
 class Index(ABC):
@@ -38,20 +40,23 @@ class Index(ABC):
 
 
 class Patched(Index):
-    """An index of older vectors, and an exact search of those that are new or have changed."""
+    """An index of older vectors, and an exact search of those that are new or have moved far."""
 
     def __init__(self, index: Index, vectors: np.ndarray, changed: np.ndarray) -> None:
-        self._index, self._changed, self._fresh = index, changed, vectors[changed]
+        self._index, self._changed, self._vectors = index, changed, vectors
+        self._fresh = torch.from_numpy(vectors[changed])
         self._is_changed = np.bincount(changed, minlength=len(vectors)) > 0
 
     def search(self, queries: np.ndarray, k: int) -> Ranking:
-        old = self._index.search(queries, k + min(k, len(self._changed)))
-        scores = np.where(self._is_changed[old.items], -np.inf, old.scores)
+        old = self._index.search(queries, 2 * k + min(2 * k, len(self._changed))).items
+        scores = np.stack([self._vectors[row] @ q for row, q in zip(old, queries, strict=True)])
+        scores[(old < 0) | self._is_changed[old]] = -np.inf
+        if not len(self._changed):
+            return Ranking(old, scores).best(k)
+        everything, users = np.ones(len(self._changed), dtype=bool), torch.from_numpy(queries)
         nothing = Histories.empty(len(queries))
-        everything = np.ones(len(self._changed), dtype=bool)
-        users, fresh = torch.from_numpy(queries), torch.from_numpy(self._fresh)
-        new = rank_all(lambda block: users[block] @ fresh.T, everything, nothing, k)
-        both = np.hstack([old.items, self._changed[new.items]]), np.hstack([scores, new.scores])
+        new = rank_all(lambda block: users[block] @ self._fresh.T, everything, nothing, k)
+        both = np.hstack([old, self._changed[new.items]]), np.hstack([scores, new.scores])
         return Ranking(*both).best(k)
 
     def save(self, folder: Path) -> None:
@@ -60,9 +65,11 @@ class Patched(Index):
 
 def patched(index: Index | None, old: np.ndarray, new: np.ndarray) -> Index | None:
     """An index of the `new` vectors, from one of the `old`."""
-    if index is None or new is old or not len(changed := changed_rows(old, new)):
+    if index is None or new is old or np.array_equal(old, new):
         return index
-    return Patched(index, new, changed)
+    drift = new[: len(old), -1] - old[:, -1]
+    far = np.flatnonzero(np.abs(drift - np.median(drift)) > MAX_DRIFT)
+    return Patched(index, new, np.union1d(changed_rows(old[:, :-1], new[:, :-1]), far))
 
 
 class IndexConfig(Settings):

@@ -57,11 +57,20 @@ class OneUser(nn.Module):
         self.tower = tower
 
     def forward(self, history: Tensor, gaps: Tensor, length: Tensor, *bags: Tensor) -> Tensor:
-        """[L, d + 1] item vectors, [L] gaps, [1] length and two `FieldInputs` to [1, d + 1]."""
+        """[L, d + 1] item vectors, [L] gaps, [1] length and two `FieldInputs` to [1, d + 1].
+
+        If events have types, the [L] types come last.
+        """
         places, first = torch.arange(history.shape[0])[None], torch.zeros_like(length)
-        profile, context = FieldInputs(*bags[:5]), FieldInputs(*bags[5:])
+        profile, context, types = FieldInputs(*bags[:5]), FieldInputs(*bags[5:10]), bags[-1]
         inputs = UserInputs(
-            Packed(places, places, gaps[None]), length - 1, profile, first, context, first, length
+            Packed(places, places, gaps[None], types[None]),
+            length - 1,
+            profile,
+            first,
+            context,
+            first,
+            length,
         )
         return nn.functional.pad(self.tower(inputs, history), (0, 1), value=1)
 
@@ -78,6 +87,8 @@ def onnx_inputs(release: Release, query: Queries) -> dict[str, np.ndarray]:
     sides = {"profile": FieldInputs.of(query.profiles, query.id_rows)}
     for side, bags in (sides | {"context": FieldInputs.of(query.contexts)}).items():
         inputs |= {f"{side}_{name}": tensor.numpy() for name, tensor in bags._asdict().items()}
+    if "types" in history.columns:
+        inputs["types"] = np.pad(history.columns["types"], (0, spare)).astype(np.int64)
     return inputs
 
 
@@ -88,7 +99,8 @@ def write_user_tower(release: Release, path: Path) -> None:
     query = release.data.queries(np.zeros(1, dtype=int))
     query.histories = release.data.histories.select(np.zeros(3, dtype=int), np.array([0, 3]))
     example = {name: torch.from_numpy(array) for name, array in onnx_inputs(release, query).items()}
-    is_ragged = {name: name.endswith(("history", "gaps", "tokens", "weights")) for name in example}
+    ragged = ("history", "gaps", "types", "tokens", "weights")
+    is_ragged = {name: name.endswith(ragged) for name in example}
     for name in ("profile", "context"):
         # The exporter fixes a dimension that has size 0 or 1 in the example.
         for key in (f"{name}_tokens", f"{name}_weights"):

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from recsys.common.errors import QueryError, suggest
+from recsys.common.storage import Columns
 from recsys.data.dataset import UNKNOWN
 from recsys.data.features import Features
-from recsys.data.histories import UNTIMED, Histories
+from recsys.data.histories import Histories
 from recsys.data.queries import Queries
 from recsys.data.ragged import offsets_of
 from recsys.data.serving_data import ServingData
@@ -26,7 +27,7 @@ def build_queries(
     unknown: list[list[str]] = [[] for _ in requests]
     if any(request.history is not None for request in requests):
         given = _histories(data, [request.history or [] for request in requests], unknown)
-        _borrow_times(given, histories)
+        _borrow_columns(given, histories)
         is_stored = np.array([request.history is None for request in requests])
         histories = histories.where(is_stored[histories.owners]).followed_by(given)
     if any(request.events for request in requests):
@@ -78,8 +79,10 @@ def _histories(
     events = [event for events in lists for event in events]
     ids = [event if isinstance(event, str) else event.item_id for event in events]
     offsets = offsets_of(np.array([len(events) for events in lists]))
-    times = np.array([nanoseconds(event) for event in events], dtype=np.int64)
-    histories = Histories(offsets, data.items.find(ids).astype(np.int32), {"times": times})
+    columns = {"times": np.array([nanoseconds(event) for event in events], dtype=np.int64)}
+    columns |= _types(data.traits.event_types, events)
+    columns["is_bare"] = np.array([isinstance(event, str) for event in events], dtype=bool)
+    histories = Histories(offsets, data.items.find(ids).astype(np.int32), columns)
     is_known = histories.items >= 0
     if is_known.all():
         return histories
@@ -88,15 +91,31 @@ def _histories(
     return histories.where(is_known)
 
 
-def _borrow_times(given: Histories, stored: Histories) -> None:
-    """Where a history with no times begins as the stored one does, those are the same events."""
+def _borrow_columns(given: Histories, stored: Histories) -> None:
+    """Where a history of bare ids begins as the stored one does, those are the same events."""
     owners = given.owners
     twins = np.arange(len(owners)) + (stored.offsets - given.offsets)[owners]
     same = twins < stored.offsets[owners + 1]
     same[same] = stored.items[twins[same]] == given.items[same]
     differences = offsets_of(~same)
-    same = (differences[1:] == differences[given.offsets[owners]]) & (given.times == UNTIMED)
-    given.times[same] = stored.times[twins[same]]
+    same = (differences[1:] == differences[given.offsets[owners]]) & given.columns["is_bare"]
+    for name, column in stored.columns.items():
+        given.columns[name][same] = column[twins[same]]
+
+
+def _types(types: dict[str, bool], events: list[str | Event]) -> Columns:
+    """The columns that `Tables.histories` gives the events of a typed log."""
+    named = [getattr(event, "type", None) for event in events]
+    for name in filter(None, named):
+        if name.lower() not in types:
+            hint = suggest(name, types) or "The release was trained with no data.event_column."
+            raise QueryError(f"{name!r} is no event type. {hint}")
+    if not types:
+        return {}
+    usual = max(types, key=types.__getitem__)
+    names = [name.lower() if name else usual for name in named]
+    numbers = np.array([1 + list(types).index(name) for name in names], dtype=np.int8)
+    return {"types": numbers, "positive": np.array([types[name] for name in names], dtype=bool)}
 
 
 def _features(like: Features, rows: list[dict[str, object]], what: str) -> Features:

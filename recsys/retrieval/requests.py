@@ -1,15 +1,19 @@
 """What can be asked of a Retriever, and what it answers. The HTTP service uses the same types."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
+from numbers import Real
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     TypeAdapter,
     ValidationError,
     model_validator,
@@ -23,7 +27,7 @@ from recsys.data.histories import SECOND, UNTIMED
 Label = Annotated[
     str,
     Field(max_length=MAX_ID_LENGTH),
-    BeforeValidator(lambda v: clean_label(str(v)) if isinstance(v, str | int | float) else v),
+    BeforeValidator(lambda v: clean_label(str(v)) if isinstance(v, str | Real) else v),
 ]
 _Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e30, le=1e30)]
 _VALUES: dict[str, TypeAdapter[Any]] = {
@@ -36,20 +40,37 @@ _VALUES: dict[str, TypeAdapter[Any]] = {
 }
 
 
+def _moment(value: Any) -> Any:
+    """Eight digits are a date, which pydantic would read as seconds in 1970."""
+    is_date = isinstance(value, str | int) and re.fullmatch(r"(19|20)\d{6}", str(value))
+    return datetime.fromisoformat(str(value)) if is_date else value
+
+
 class Event(BaseModel):
-    """An item in a history, with its time."""
+    """An item in a history, with its time or its type."""
 
     model_config = ConfigDict(extra="forbid")
 
     item_id: Label
-    time: datetime
+    time: Annotated[datetime | None, BeforeValidator(_moment)] = None
     """ISO text, or Unix seconds or milliseconds. With no zone it is UTC."""
+    type: Label | None = None
+    """A value of `data.event_column`. By default the commonest type of positive."""
 
     @model_validator(mode="after")
     def _fits(self) -> "Event":
-        if not 1700 < self.time.year < 2250:
+        if self.time and not 1700 < self.time.year < 2250:
             raise ValueError("the time must lie between the years 1700 and 2250")
         return self
+
+
+Entry = Annotated[
+    Annotated[Label, Tag("id")] | Annotated[Event, Tag("event")],
+    Discriminator(lambda value: "event" if isinstance(value, dict | Event) else "id"),
+]
+"""An entry of a history: an item's id, or an `Event`."""
+Entries = Annotated[list[Entry], Field(fail_fast=True)]
+Labels = Annotated[list[Label], Field(fail_fast=True)]
 
 
 class Request(BaseModel):
@@ -59,19 +80,19 @@ class Request(BaseModel):
 
     user_id: Label | None = None
     """A stored user's history and profile are used unless they are given here."""
-    history: list[Label | Event] | None = None
+    history: Entries | None = None
     """Items, oldest first, in place of the stored history."""
-    events: list[Label | Event] = Field(default_factory=list)
+    events: Entries = Field(default_factory=list)
     """Fresh items, oldest first, that follow the history."""
     profile: dict[str, Any] | None = None
     """User features by name, in place of the stored ones."""
     context: dict[str, Any] = Field(default_factory=dict)
     """Context features by name."""
-    allow: list[Label] | None = None
+    allow: Labels | None = None
     """Only these items may be returned."""
-    deny: list[Label] = Field(default_factory=list)
+    deny: Labels = Field(default_factory=list)
     """These items may not."""
-    where: dict[str, Label | list[Label]] = Field(default_factory=dict)
+    where: dict[str, Label | Labels] = Field(default_factory=dict)
     """For each category or tags feature named, an item must have one of the values."""
     k: int = Field(default=10, gt=0, strict=True)
     """How many items to return."""
@@ -100,12 +121,13 @@ def parse_request(**fields: Any) -> Request:
 def explain(errors: Sequence[Any]) -> str:
     """The first of pydantic's errors, without the input."""
     place = [str(key) for key in errors[0]["loc"] if "[" not in str(key)]
+    place = [key for key in place if key not in ("id", "event")]
     return f"{'.'.join(place) or 'body'}: {errors[0]['msg']}"
 
 
 def nanoseconds(event: str | Event) -> int:
     """Return an event's time, or `UNTIMED` for a bare id."""
-    if isinstance(event, str):
+    if isinstance(event, str) or event.time is None:
         return UNTIMED
     moment = _aware(event.time)
     return int(moment.replace(microsecond=0).timestamp()) * SECOND + moment.microsecond * 1000

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recsys.blend.candidates import Candidates
 from recsys.common.errors import UnknownItem
 from recsys.common.labels import clean_label
 from recsys.data.histories import Histories
@@ -22,8 +24,10 @@ from recsys.releases.release import Release
 from recsys.retrieval.indexes import Index, patched, serving_index
 from recsys.retrieval.queries import allowed_items, build_queries, denied_items
 from recsys.retrieval.requests import Recommendation, Request, feature_columns, parse_request
-from recsys.sources.ranking import Ranking, rank_all
-from recsys.sources.tower import Search
+from recsys.sources.base import TOWER, Scorer, Scores, blocks_of
+from recsys.sources.popular import Trending
+from recsys.sources.ranking import Ranking, excluded_items, rank_all
+from recsys.sources.tower import Search, TowerScores
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -44,7 +48,7 @@ class Retriever:
         """With no index, every item is scored."""
         self.release, self.data, self.index = release, release.data, index
         self.item_vectors = torch.from_numpy(release.item_vectors).to(release.model.device)
-        self._search = Search(release.model, self.item_vectors, self.data.traits.repeats, index)
+        self._search = Search(release.model, self.item_vectors, index)
 
     @classmethod
     def load(cls, path: Path | str = ".") -> Self:
@@ -87,10 +91,10 @@ class Retriever:
             denied = denied_items(self.data, group) if any(r.deny for r in group) else None
             allowed = allowed_items(self.data, group[0])
             ranking = self.rank(queries, min(k, len(allowed)), allowed, denied)
-            sources = self.sources(queries).tolist()
+            answerers = self.answerers(queries).tolist()
             for row, place in enumerate(places):
                 answers[place] = self._named(ranking, row)
-                answers[place].source = sources[row]
+                answers[place].source = answerers[row]
                 answers[place].unknown_items = unknown[row]
         return [answers[place] for place in range(len(requests))]
 
@@ -113,7 +117,7 @@ class Retriever:
         """How many of the stored users get popular items, as nothing is known of them."""
         idle = np.flatnonzero(self.data.histories.lengths == 0)
         idle = idle[[self.data.users.ids[user] != FORGOTTEN for user in idle.tolist()]]
-        return int((self.sources(self.data.queries(idle)) == "popular").sum())
+        return int((self.answerers(self.data.queries(idle)) == "popular").sum())
 
     def similar(self, item_id: object, k: int = 10, **filters: Any) -> Recommendation:
         """The k items with the highest cosine. `filters` are `allow`, `deny` and `where`."""
@@ -138,34 +142,75 @@ class Retriever:
     ) -> Ranking:
         """Rank items for queries that are already arrays, as evaluation does.
 
-        `allowed` is an [items] mask, and `users` are the queries' vectors if already known.
+        `allowed` is an [items] mask, and `users` spares the tower alone an `embed`.
         """
-        users = self.embed(queries) if users is None else users
         allowed = self.data.available if allowed is None else allowed
-        ranking = self._search.run(users, queries.histories, k, allowed, denied)
-        sources = self.sources(queries)
-        for source in set(sources.tolist()) - {"model"}:
-            rows = np.flatnonzero(sources == source)
-            score = (
-                self._by_popularity if source == "popular" else self._by_type(queries.take(rows))
-            )
+        if blend := self.release.blend:
+            blocks = self.candidates(queries, k, allowed, denied)
+            ranking = Ranking.stack(blend.rank(block, k) for block in blocks)
+        else:
+            users = self.embed(queries) if users is None else users
+            excluded = excluded_items(queries.histories, self.data.traits.repeats, denied)
+            ranking = self._search.run(users, queries.histories, k, allowed, excluded)
+        return self.with_fallbacks(ranking, queries, allowed, denied)
+
+    def candidates(
+        self, queries: Queries, k: int, allowed: np.ndarray, denied: Histories | None = None
+    ) -> Iterator[Candidates]:
+        """Yield what the sources propose, for one block of the queries after another."""
+        for rows in blocks_of(len(queries), len(allowed), k):
+            block = queries if len(rows) == len(queries) else queries.take(rows)
+            barred = denied.take(rows) if denied else None
+            excluded = excluded_items(block.histories, self.data.traits.repeats, barred)
+            tower: Scores = TowerScores.of(self._search, self.embed(block), block.histories)
+            scores = {TOWER: tower} | {name: score(block) for name, score in self._scorers.items()}
+            yield Candidates.gather(scores, block.histories, self.data, k, allowed, excluded)
+
+    def with_fallbacks(
+        self,
+        ranking: Ranking,
+        queries: Queries,
+        allowed: np.ndarray,
+        denied: Histories | None = None,
+    ) -> Ranking:
+        """Replace the lists of the users of whom nothing, or only a type, is known."""
+        answerers, k = self.answerers(queries), ranking.items.shape[1]
+        for name in set(answerers.tolist()) - {"model"}:
+            rows = np.flatnonzero(answerers == name)
+            score = self._by_popularity if name == "popular" else self._by_type(queries.take(rows))
             found = rank_all(score, allowed, (denied or queries.histories).take(rows), k)
             ranking.items[rows], ranking.scores[rows] = found.items, found.scores
         return ranking
 
-    def sources(self, queries: Queries) -> np.ndarray:
+    def tower_alone(self) -> "Retriever":
+        """Return a Retriever of the same release with no other source."""
+        return Retriever(replace(self.release, sources={}, blend=None), self.index)
+
+    def answerers(self, queries: Queries) -> np.ndarray:
         """[Q] what answers each query, as `Recommendation.source` names it."""
-        sources = np.where(queries.are_blank, "popular", "model")
+        names = np.where(queries.are_blank, "popular", "model")
         if groups := self.release.model.groups:
-            sources[(queries.histories.lengths == 0) & groups.suit(queries.profiles)] = "groups"
-        return sources
+            names[(queries.histories.lengths == 0) & groups.suit(queries.profiles)] = "groups"
+        return names
 
     def embed(self, queries: Queries) -> Tensor:
         """[Q, d + 1] user vectors."""
         return embed_users(self.release.model, queries, self.item_vectors)
 
     def _by_popularity(self, block: slice) -> Tensor:
-        return torch.from_numpy(self.data.popularity).repeat(block.stop - block.start, 1)
+        return self._popularity.repeat(block.stop - block.start, 1)
+
+    @cached_property
+    def _popularity(self) -> Tensor:
+        """Counts at the speed that the trending source was tuned to, if it is blended."""
+        sources = [fitted.source for fitted in self.release.sources.values() if self.release.blend]
+        tuned = [source.counts(self.data) for source in sources if isinstance(source, Trending)]
+        return torch.from_numpy(np.ascontiguousarray([*tuned, self.data.popularity][0]))
+
+    @cached_property
+    def _scorers(self) -> dict[str, Scorer]:
+        sources = self.release.sources.items()
+        return {name: fitted.source.load(fitted.arrays, self.data) for name, fitted in sources}
 
     def _by_type(self, queries: Queries) -> Callable[[slice], Tensor]:
         """Items of the types nearest to each user's, and within a type the popular ones."""

@@ -12,7 +12,7 @@ from recsys.data.queries import Queries
 from recsys.releases.release import Release
 from recsys.retrieval.indexes import Index, IndexConfig, save_index
 from recsys.retrieval.retriever import Retriever
-from recsys.sources.ranking import Ranking
+from recsys.sources.ranking import Ranking, excluded_items
 from recsys.sources.tower import Search
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def overlaps(found: Ranking, exact: Ranking) -> np.ndarray:
     """[Q] the share of each exact list that was found. Items that tie with its last one count."""
     listed = exact.items >= 0
     lowest = np.where(listed, exact.scores, np.inf).min(axis=1, keepdims=True)
-    matched = (found.scores >= lowest - 1e-6).sum(axis=1)
+    matched = (found.scores >= lowest - 1e-5).sum(axis=1)
     return np.where(listed.any(axis=1), matched / listed.sum(axis=1).clip(1), 1).clip(max=1)
 
 
@@ -44,15 +44,15 @@ def tune(config: IndexConfig, index: Index, release: Release, queries: Queries) 
         queries = queries.take(np.flatnonzero(~queries.are_blank))
     exact, data = Retriever(release), release.data
     # An effort so low that exact search has to step in must not look perfect.
-    indexed = Search(
-        release.model, exact.item_vectors, data.traits.repeats, index, fills_short_lists=False
-    )
+    indexed = Search(release.model, exact.item_vectors, index, fills_short_lists=False)
     users, k = exact.embed(queries), min(config.k, len(release.item_vectors))
-    expected = replace(indexed, index=None).run(users, queries.histories, k, data.available)
+    excluded = excluded_items(queries.histories, data.traits.repeats, None)
+    asked = users, queries.histories, k, data.available, excluded
+    expected = replace(indexed, index=None).run(*asked)
     trials = []
     for index.effort in config.efforts if config.effort == AUTO else [config.effort]:
         start = time.perf_counter()
-        found = indexed.run(users, queries.histories, k, data.available)
+        found = indexed.run(*asked)
         milliseconds = (time.perf_counter() - start) / len(queries) * 1000
         shares = overlaps(found, expected)
         trials.append(Trial(index.effort, float(shares.mean()), milliseconds))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from recsys.retrieval.requests import Event, Label, Request
+from recsys.retrieval.requests import Entries, Label, Labels, Request
 
 MAX_BODY_BYTES = 2**20
 MAX_K = 1000
@@ -14,9 +14,9 @@ MAX_HISTORY = 5000
 class RecommendBody(Request):
     """A request for a user's items."""
 
-    history: list[Label | Event] | None = Field(default=None, max_length=MAX_HISTORY)
+    history: Entries | None = Field(default=None, max_length=MAX_HISTORY)
     """Items, oldest first, in place of the stored history."""
-    events: list[Label | Event] = Field(default_factory=list, max_length=MAX_HISTORY)
+    events: Entries = Field(default_factory=list, max_length=MAX_HISTORY)
     """Fresh items, oldest first, that follow the history."""
     k: int = Field(default=10, gt=0, le=MAX_K, strict=True)
     """How many items to return."""
@@ -29,9 +29,9 @@ class SimilarBody(BaseModel):
 
     item_id: Label
     k: int = Field(default=10, gt=0, le=MAX_K, strict=True)
-    allow: list[Label] | None = None
-    deny: list[Label] = []
-    where: dict[str, Label | list[Label]] = {}
+    allow: Labels | None = None
+    deny: Labels = []
+    where: dict[str, Label | Labels] = {}
 
 
 class Answer(BaseModel):

@@ -1,6 +1,6 @@
 """Exact top-k over the whole catalogue, a block of queries at a time. It needs no FAISS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,16 @@ class Ranking:
 
     items: np.ndarray
     scores: np.ndarray
+
+    @classmethod
+    def empty(cls, queries: int, k: int) -> "Ranking":
+        return cls(np.full((queries, k), -1), np.full((queries, k), -np.inf, dtype=np.float32))
+
+    @classmethod
+    def stack(cls, blocks: Iterable["Ranking"]) -> "Ranking":
+        """Join the rankings of consecutive blocks of queries."""
+        items, scores = zip(*((block.items, block.scores) for block in blocks), strict=True)
+        return cls(np.vstack(items), np.vstack(scores))
 
     def best(self, k: int) -> "Ranking":
         """The first k by score, and by item where scores tie."""
@@ -85,3 +95,9 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     candidates = torch.cat([members, left_over], dim=1)
     best, places = scores.gather(1, candidates).topk(k, sorted=False)
     return best, candidates.gather(1, places)
+
+
+def excluded_items(histories: Histories, repeats: bool, denied: Histories | None) -> Histories:
+    """Return what each query may not get: its denied items and, without repeats, its positives."""
+    seen = Histories.empty(len(histories)) if repeats else histories.positives
+    return seen.followed_by(denied) if denied else seen

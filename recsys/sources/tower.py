@@ -6,11 +6,13 @@ from typing import Protocol
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from recsys.data.histories import Histories
-from recsys.data.ragged import ranges
+from recsys.data.ragged import find_pairs, ranges
 from recsys.data.repeats import Repeats
 from recsys.models.towers import TwoTower
+from recsys.sources.base import Scores
 from recsys.sources.ranking import Ranking, rank_all, rank_among
 
 MAX_EXTRA = 1024
@@ -26,35 +28,43 @@ class VectorIndex(Protocol):
 
 @dataclass
 class Search:
+    """Finds the best items for user vectors."""
+
     model: TwoTower
     item_vectors: Tensor
     """[items, d + 1]"""
-    repeats: bool
     index: VectorIndex | None = None
     fills_short_lists: bool = True
     """Whether a list that the index leaves short is made again by exact search."""
 
     @torch.no_grad()
     def run(
-        self,
-        users: Tensor,
-        histories: Histories,
-        k: int,
-        allowed: np.ndarray,
-        denied: Histories | None = None,
+        self, users: Tensor, histories: Histories, k: int, allowed: np.ndarray, excluded: Histories
     ) -> Ranking:
         """The best k of the items that the [items] mask allows, for [Q, d + 1] `users`."""
-        is_boosted = self.model.repeat_boost is not None
+        if self.model.repeat_boost is None:
+            return self.nearest(users, excluded, k, allowed)
         # A boost is no inner product, so the user's own items are scored apart.
-        excluded = histories if is_boosted or not self.repeats else histories.last(0)
-        excluded = excluded.followed_by(denied) if denied else excluded
-        ranking = self.nearest(users, excluded, k, allowed)
-        if not is_boosted:
-            return ranking
-        eligible = allowed[histories.items]
-        if denied:
-            eligible &= ~np.isin(histories.pairs, denied.pairs)
-        return self._with_own_items(ranking, users, histories, eligible)
+        ranking = self.nearest(users, histories.followed_by(excluded), k, allowed)
+        pairs, scores = self.own_scores(users, histories)
+        eligible = allowed[pairs & 0xFFFFFFFF] & ~np.isin(pairs, excluded.pairs)
+        return _merged(ranking, pairs[eligible], scores[eligible])
+
+    @torch.no_grad()
+    def own_scores(self, users: Tensor, histories: Histories) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sorted `pairs` of the histories, and their scores with the repeat boost."""
+        assert self.model.repeat_boost is not None
+        repeats = Repeats(histories)
+        events = np.flatnonzero(repeats.is_last)
+        events = events[np.argsort(histories.pairs[events])]
+        owners, items = histories.owners[events], histories.items[events].astype(np.int64)
+        inputs = torch.from_numpy(repeats.inputs(events, histories.offsets[owners + 1]))
+        scores = np.empty(len(events), dtype=np.float32)
+        for start in range(0, len(events), PAIRS_AT_ONCE):
+            span = slice(start, start + PAIRS_AT_ONCE)
+            products = (users[owners[span]] * self.item_vectors[items[span]]).sum(1)
+            scores[span] = (products + self.model.repeat_boost(inputs[span].to(users.device))).cpu()
+        return owners << 32 | items, scores
 
     def nearest(self, vectors: Tensor, excluded: Histories, k: int, allowed: np.ndarray) -> Ranking:
         if self.index is None:
@@ -92,25 +102,45 @@ class Search:
             result.items[short], result.scores[short] = found.items, found.scores
         return result
 
-    def _with_own_items(
-        self, ranking: Ranking, users: Tensor, histories: Histories, eligible: np.ndarray
-    ) -> Ranking:
-        assert self.model.repeat_boost is not None
-        repeats, k = Repeats(histories), ranking.items.shape[1]
-        events = np.flatnonzero(repeats.is_last & eligible)
-        owners, items = histories.owners[events], histories.items[events].astype(np.int64)
-        inputs = torch.from_numpy(repeats.inputs(events, histories.offsets[owners + 1]))
-        scores = np.empty(len(events), dtype=np.float32)
-        for start in range(0, len(events), PAIRS_AT_ONCE):
-            span = slice(start, start + PAIRS_AT_ONCE)
-            products = (users[owners[span]] * self.item_vectors[items[span]]).sum(1)
-            scores[span] = (products + self.model.repeat_boost(inputs[span].to(users.device))).cpu()
-        order = np.lexsort((-scores, owners))
-        counts = np.bincount(owners, minlength=len(users))
-        places = ranges(np.zeros_like(counts), counts)
-        order, places = order[places < k], places[places < k]
-        own = Ranking(np.full_like(ranking.items, -1), np.full_like(ranking.scores, -np.inf))
-        own.items[owners[order], places] = items[order]
-        own.scores[owners[order], places] = scores[order]
-        both = np.hstack([ranking.items, own.items]), np.hstack([ranking.scores, own.scores])
-        return Ranking(*both).best(k)
+
+@dataclass
+class TowerScores(Scores):
+    """The tower's scores, which are computed only for the items that are asked about."""
+
+    search: Search
+    users: Tensor
+    """[Q, d + 1]"""
+    histories: Histories
+
+    @classmethod
+    def of(cls, search: Search, users: Tensor, histories: Histories) -> "TowerScores":
+        return cls(np.zeros(0, dtype=int), np.zeros((len(users), 0)), search, users, histories)
+
+    def retrieve(self, k: int, allowed: np.ndarray, excluded: Histories) -> Ranking:
+        return self.search.run(self.users, self.histories, k, allowed, excluded)
+
+    def at(self, candidates: np.ndarray) -> np.ndarray:
+        return self.signals(candidates)[0]
+
+    def signals(self, candidates: np.ndarray) -> list[np.ndarray]:
+        """Return the score, and the part of it that is the item's prior."""
+        rows = torch.from_numpy(candidates.clip(0)).to(self.users.device)
+        vectors = embedding(rows, self.search.item_vectors)
+        scores = (vectors @ self.users[:, :, None])[..., 0].cpu().numpy()
+        if self.search.model.repeat_boost is not None:
+            pairs, boosted = self.search.own_scores(self.users, self.histories)
+            places = find_pairs(pairs, candidates)
+            scores[places >= 0] = boosted[places[places >= 0]]
+        return [scores, vectors[..., -1].cpu().numpy()]
+
+
+def _merged(ranking: Ranking, pairs: np.ndarray, scores: np.ndarray) -> Ranking:
+    """The best of a ranking and of some more sorted pairs of a query and an item."""
+    (queries, k), owners = ranking.items.shape, pairs >> 32
+    order, counts = np.lexsort((-scores, owners)), np.bincount(owners, minlength=queries)
+    places = ranges(np.zeros_like(counts), counts)
+    order, places, own = order[places < k], places[places < k], Ranking.empty(queries, k)
+    own.items[owners[order], places] = pairs[order] & 0xFFFFFFFF
+    own.scores[owners[order], places] = scores[order]
+    both = np.hstack([ranking.items, own.items]), np.hstack([ranking.scores, own.scores])
+    return Ranking(*both).best(k)

@@ -1,34 +1,39 @@
-"""Measure the snapshot by exact search and through its index, beside the baselines."""
+"""Measure what would be served, beside the tower alone and every other source alone."""
 
 import logging
 
+from recsys.blend.config import Selection
 from recsys.common import paths
-from recsys.common.storage import write_csv, write_json
+from recsys.common.storage import read_json, write_csv, write_json
 from recsys.config import Config
-from recsys.data.dataset import Dataset, Part
+from recsys.data.dataset import Dataset
+from recsys.evaluation.comparison import SERVED, compare, through_index
 from recsys.evaluation.details import describe
-from recsys.evaluation.evaluate import compare, measure
-from recsys.evaluation.verdict import as_text
+from recsys.evaluation.verdict import as_text, summary
 from recsys.project.stage_runs import tracked
+from recsys.releases.files import load_release
 from recsys.reporting.keys import log_evaluation
-from recsys.retrieval.indexes import open_index
-from recsys.retrieval.retriever import Retriever
-from recsys.retrieval.tuning import overlaps
+from recsys.retrieval.indexes import serving_index
 
 logger = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
-    root = config.project
-    dataset, snapshot = Dataset.load(root / paths.DATA), Retriever.load(root / paths.SNAPSHOT)
-    comparison = compare(snapshot, dataset, config.evaluate)
-    index = open_index(root / paths.INDEXES / paths.SNAPSHOT.name, snapshot.release.item_vectors)
-    indexed = measure(Retriever(snapshot.release, index), dataset, Part.TEST, config.evaluate)
-    depth = config.evaluate.depth
-    overlap = overlaps(indexed.ranking.best(depth), comparison.test.ranking.best(depth)).mean()
-    metrics = comparison.metrics | {"index": {"overlap": overlap, **indexed.overall}}
-    details = describe(comparison, dataset, config.evaluate)
+    root, settings = config.project, config.evaluate
+    dataset = Dataset.load(root / paths.DATA)
+    validation, snapshot = (
+        load_release(root / path) for path in (paths.VALIDATION, paths.SNAPSHOT)
+    )
+    selection = Selection.model_validate(read_json(root / paths.VALIDATION / paths.SELECTION))
+    comparison = compare(validation, snapshot, selection, dataset, settings)
+    index = serving_index(root / paths.INDEXES / paths.SNAPSHOT.name, snapshot.item_vectors)
+    indexed = through_index(snapshot, index, comparison.test[SERVED], dataset, settings)
+    metrics, details = (
+        comparison.metrics | {"index": indexed},
+        describe(comparison, dataset, settings),
+    )
     write_json(root / paths.METRICS, metrics)
+    write_json(root / paths.SUMMARY, summary(metrics, settings.headline))
     write_json(root / paths.DETAILS, details)
     write_csv(root / paths.RECALL_AT_K, details["recall_at_k"])
     logger.info(as_text(metrics, comparison.verdict, dataset.traits.simulated))

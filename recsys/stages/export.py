@@ -1,47 +1,22 @@
-"""Write the evaluation snapshot, which knows only the past, and the release to be served."""
-
-import logging
-import shutil
+"""Write the releases that are validated, tested and served."""
 
 from recsys.common import paths
+from recsys.common.digests import json_digest
 from recsys.config import Config
-from recsys.data.dataset import Dataset, Part, stored_digest
-from recsys.data.serving_data import ServingData
+from recsys.data.dataset import Dataset, stored_digest
 from recsys.funnel.files import load_negatives
-from recsys.models.files import load_model
-from recsys.project.stage_runs import resumable, tracked
-from recsys.releases.release import TRAINING_FILES, Release
-from recsys.training.trained import stored_recipe
-
-logger = logging.getLogger(__name__)
+from recsys.project.stage_runs import job_digest, resumable, tracked
+from recsys.training.assembly import Assembly
+from recsys.training.trained import Trained
 
 
 def run(config: Config) -> None:
     root = config.project
-    dataset, model = Dataset.load(root / paths.DATA), load_model(root / paths.MODEL)
-    notes = {"data": stored_digest(root / paths.DATA), "trained_to": dataset.trained_to}
-    with tracked(config, "export") as tracker:
-        Release.build(model, ServingData.as_of(dataset, Part.TEST), **notes).save(
-            root / paths.SNAPSHOT
-        )
-        export = root / paths.EXPORT
-        export.mkdir(exist_ok=True)
-        if config.release.refit:
-            from recsys.funnel.negatives import without_own
-            from recsys.training.fit import refit
-
-            logger.info("Refitting on every event.")
-            dataset = dataset.advanced().advanced()
-            notes["trained_to"], recipe = dataset.trained_to, stored_recipe(root / paths.MODEL)
-            hard = (
-                without_own(load_negatives(root / paths.MINED), dataset) if recipe.mining else None
-            )
-            with resumable(config, "export", recipe) as checkpoint:
-                trained = refit(dataset, root / paths.MODEL, checkpoint, hard)
-                trained.save(export)
-            model = trained.model
-        else:
-            for name in TRAINING_FILES:
-                shutil.copyfile(root / paths.MODEL / name, export / name)
-        Release.build(model, ServingData.as_of(dataset, Part.END), **notes).save(export)
+    dataset, trained = Dataset.load(root / paths.DATA), Trained.load(root / paths.MODEL)
+    hard = load_negatives(root / paths.MINED) if trained.recipe.mining else None
+    job = json_digest([job_digest(config, trained.recipe), config.plan.release.dump()])
+    with tracked(config, "export") as tracker, resumable(config, "export", job) as checkpoints:
+        assembly = Assembly(dataset, trained, config.plan, hard, checkpoints)
+        folders = root / paths.VALIDATION, root / paths.SNAPSHOT, root / paths.EXPORT
+        assembly.save(*folders, stored_digest(root / paths.DATA))
         tracker.log({"release": {"items": len(dataset.items), "users": len(dataset.users)}})

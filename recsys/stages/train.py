@@ -35,8 +35,9 @@ def run(config: Config) -> None:
 def _lead(config: Config, dataset: Dataset, hard: np.ndarray | None) -> None:
     with (
         tracked(config, "train") as tracker,
-        resumable(config, "train", config.recipe) as checkpoint,
+        resumable(config, "train", job_digest(config, config.recipe)) as job,
     ):
+        checkpoint = job.with_suffix(".safetensors")
         trained = fit(
             dataset, config.recipe, checkpoint, hard, [EachEpoch(partial(log_epoch, tracker))]
         )

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from recsys.blend.config import BlendConfig
 from recsys.common.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
 from recsys.evaluation.metrics import RankingMetric
 from recsys.models.config import ModelConfig
@@ -12,6 +13,8 @@ from recsys.models.groups import GroupsConfig
 from recsys.objectives.contrast import HistoryContrast, ItemContrast
 from recsys.objectives.losses import Loss
 from recsys.objectives.negatives import NegativesConfig
+from recsys.releases.config import ReleaseConfig
+from recsys.sources.base import Source
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -29,6 +32,14 @@ class TrainConfig(Settings):
     """AdamW's decay of embeddings and matrices."""
     resample: Fraction = 0.0
     """Repeats or drops positives at a rate of (the item's events) ^ -resample."""
+    recency: Auto[NonNegative] = AUTO
+    """How many times an event's weight halves from the newest training event to the oldest."""
+    next_period: Auto[Fraction] = AUTO
+    """The share of users whose events are predicted a period at a time, and not one by one."""
+    horizon: Auto[Annotated[float, Field(gt=0, le=0.5)]] = AUTO
+    """The length of such a period, as a share of the training events."""
+    other_events: NonNegative = 0.2
+    """With `data.event_column`: the weight with which other events are targets beside positives."""
     item_contrast: ItemContrast = ItemContrast()
     """A contrastive task between two views of an item, for the tail."""
     history_contrast: HistoryContrast = HistoryContrast()
@@ -100,3 +111,19 @@ _SECTIONS: dict[str, type[Settings]] = {
     "negatives": NegativesConfig,
     "train": TrainConfig,
 }
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The params that decide a release, once its towers are trained."""
+
+    sources: dict[str, Source]
+    optional: frozenset[str]
+    """The sources that are left out where they do not suit the data."""
+    blend: BlendConfig
+    release: ReleaseConfig
+
+    def dump(self) -> dict[str, Any]:
+        sources = {name: source.dump() for name, source in self.sources.items()}
+        sections = {"blend": self.blend.dump(), "release": self.release.dump()}
+        return {"sources": sources, "optional": sorted(self.optional), **sections}

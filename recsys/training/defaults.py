@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from recsys.common.errors import ConfigError
+from recsys.common.settings import AUTO
 from recsys.data.dataset import Dataset, Part
+from recsys.data.periods import turnover_share
 from recsys.data.ragged import round_up
 from recsys.models.config import ModelConfig, NoHistory
 from recsys.models.groups import SIDES
@@ -34,16 +36,22 @@ def resolve(recipe: Recipe, dataset: Dataset) -> Recipe:
         time_gaps=traits.timed,
         popularity=True,
         trend=by_time,
-        repeat_boost=traits.repeats,
+        repeat_boost=traits.repeats or bool(traits.event_types),
         history_dropout=_history_dropout(dataset, lengths),
         blocks=1 if by_time else 2,
     )
+    most_epochs = np.clip(round(1.5e6 / events), 6, 10) if by_time else 16
     train = recipe.train.fill(
-        epochs=int(np.clip(round(12e6 / events), 4, 10 if by_time else 16)),
+        epochs=int(np.clip(round(12e6 / events), 4, most_epochs)),
         batch_size=int(np.clip(2 ** round(np.log2(events / 60)), 128, 4096)),
         learning_rate=0.005,
         weight_decay=0.01,
+        recency=2.0 * by_time,
+        next_period=0.5 * by_time,
     )
+    if train.horizon == AUTO:
+        share = turnover_share(dataset.before(Part.VALIDATION)) if by_time else 1
+        train = train.fill(horizon=min(share, 0.06))
     # The weight is on the softmax's scale, and helps only items with few events.
     is_softmax = isinstance(recipe.loss, Softmax)
     needs_contrast = has_features and density < 0.25 and not by_time and is_softmax
@@ -83,8 +91,11 @@ def _refuse_unsuited(model: ModelConfig, train: TrainConfig, dataset: Dataset) -
             engaged and not traits.cutoffs
         ),
         "model.engagement needs data.engagement.": engaged and not has_figures,
-        "model.repeat_boost needs data.repeats: repeats are filtered out.": (
-            model.repeat_boost and not traits.repeats
+        "train.recency and train.next_period need a split by time.": (
+            (train.recency or train.next_period) and not traits.cutoffs
+        ),
+        "model.repeat_boost needs data.repeats or data.event_column: repeats are filtered out.": (
+            model.repeat_boost and not (traits.repeats or traits.event_types)
         ),
         "model.content_prior, feature_dropout and predicted engagement need data.item_features.": (
             (model.content_prior or model.feature_dropout or model.engagement == "predicted")

@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from torch import distributed, nn
 
 from recsys.common.errors import ConfigError
-from recsys.common.storage import read_json
 from recsys.data.dataset import Dataset, Part
-from recsys.releases.release import RECIPE
 from recsys.training.auxiliary import contrast_tasks
 from recsys.training.batches.builder import Batches
 from recsys.training.batches.step import Step
@@ -29,9 +27,9 @@ from recsys.training.defaults import resolve
 from recsys.training.distributed import rank, ranks
 from recsys.training.hardware import device_of, set_up_cpu, uses_bfloat16
 from recsys.training.module import RetrievalModule
-from recsys.training.preparation import initial_model, trend_table
+from recsys.training.preparation import initial_model, trend_table, weighted
 from recsys.training.side_models.finishing import finish
-from recsys.training.trained import Trained, stored_recipe
+from recsys.training.trained import Trained
 from recsys.training.validation import Validator
 
 
@@ -63,19 +61,18 @@ def fit(
     has_validation = (dataset.bounds[:, Part.TEST] > dataset.bounds[:, Part.VALIDATION]).any()
     validator = Validator(dataset, recipe.train) if has_validation and rank() == 0 else None
     trends = trend_table(dataset, recipe)
-    batches = Batches(dataset, recipe, trends, hard, rank=rank(), ranks=ranks(), device=device)
+    batches = Batches(
+        weighted(dataset, recipe.train),
+        recipe,
+        trends,
+        hard,
+        rank=rank(),
+        ranks=ranks(),
+        device=device,
+    )
     trained = run(module, batches, validator, checkpoint, callbacks, loggers)
     finish(trained.model, dataset, recipe)
     return trained
-
-
-def refit(
-    dataset: Dataset, earlier: Path, checkpoint: Path | None = None, hard: np.ndarray | None = None
-) -> Trained:
-    """Train afresh with the recipe of the model in `earlier`, up to its best epoch."""
-    recipe = stored_recipe(earlier)
-    train = recipe.train.model_copy(update={"epochs": read_json(earlier / RECIPE)["best_epoch"]})
-    return fit(dataset, replace(recipe, train=train), checkpoint, hard=hard)
 
 
 def run(

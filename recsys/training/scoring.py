@@ -9,6 +9,9 @@ from recsys.objectives.losses import Loss, Scores
 from recsys.training.batches.step import Batch
 from recsys.training.config import Recipe
 
+NOT_YET = -1e4
+"""The logit of a negative that did not exist yet. It is finite, as it is multiplied by zeros."""
+
 
 def batch_loss(model: TwoTower, batch: Batch, recipe: Recipe) -> Tensor:
     """The weighted loss of the positions, with each kind of negative at its share."""
@@ -47,6 +50,8 @@ def score_batch(
         negative = torch.addmm(shared + pool_priors[:, 0], users, pool.T)
     else:
         # Each position takes its period's priors, as more dimensions of the same product.
+        is_early = torch.arange(priors.shape[1], device=pool.device) < batch.arrivals[:, None]
+        pool_priors = pool_priors.masked_fill(is_early, NOT_YET)
         in_period = one_hot(batch.periods, priors.shape[1])
         wide_users, wide_pool = torch.cat([users, in_period], 1), torch.cat([pool, pool_priors], 1)
         negative = torch.addmm(shared, wide_users, wide_pool.T)

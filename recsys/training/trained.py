@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from recsys.common.storage import read_json, write_json
 from recsys.models.config import ModelConfig
-from recsys.models.files import save_model
+from recsys.models.files import load_model, save_model
 from recsys.models.towers import TwoTower
 from recsys.releases.release import OPTIMIZER, RECIPE
 from recsys.training.config import Recipe
@@ -31,9 +32,20 @@ class Trained:
         write_json(folder / RECIPE, {"recipe": self.recipe.dump(), "best_epoch": self.best_epoch})
         (folder / OPTIMIZER).write_bytes(save(self.optimizer))
 
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read what `save` wrote. The curves are not stored."""
+        best_epoch, optimizer = (
+            read_json(folder / RECIPE)["best_epoch"],
+            load_file(folder / OPTIMIZER),
+        )
+        return cls(load_model(folder), stored_recipe(folder), [], best_epoch, optimizer)
+
 
 def stored_recipe(folder: Path) -> Recipe:
     """Return the recipe of the model in a folder."""
     values = read_json(folder / RECIPE)["recipe"]
-    values["train"].setdefault("item_contrast", {"weight": 0})
+    # A method that the recipe's format did not have was off.
+    absent = {"item_contrast": {"weight": 0}, "recency": 0, "next_period": 0, "horizon": 0.1}
+    values["train"] = absent | values["train"]
     return replace(Recipe.parse(values), model=ModelConfig.stored(values["model"]))

@@ -11,19 +11,21 @@ from recsys.common.storage import Columns
 from recsys.data.reading.reader import Tables
 from recsys.data.serving_data import ServingData
 from recsys.data.trends import TrendTable, decayed_counts
+from recsys.models.inference import embed_items
 from recsys.models.towers import TwoTower
 from recsys.objectives.streaming import GapEstimate, StreamSampler
 from recsys.releases.edits import reencoded, with_ids
 from recsys.releases.release import Release
+from recsys.sources.base import fitted, refreshed
 from recsys.training.config import Recipe
 from recsys.training.fit import run
+from recsys.training.growth import grown
 from recsys.training.hardware import device_of, set_up_cpu
 from recsys.training.module import RetrievalModule
 from recsys.updates.arrivals import Arrivals, Updated, merge
 from recsys.updates.batches import DayBatches, StreamBatches
 from recsys.updates.config import UpdateConfig
 from recsys.updates.gate import Gate
-from recsys.updates.growth import grown
 
 
 def update_full(
@@ -37,8 +39,10 @@ def update_full(
     past = replace(merged, recent=decayed_counts(earlier, items, merged.half_lives))
     recipe = _for_one_epoch(recipe, config.full_learning_rate)
     model, state, report = _train(base, data, past, arrivals, recipe, config, incremental=False)
-    merged = replace(merged, recent=decayed_counts(merged.histories, items, merged.half_lives))
-    return Updated(replace(Release.build(model, merged), optimizer=state), report)
+    merged = merged.recounted()
+    sources = fitted({name: old.source for name, old in base.sources.items()}, merged)
+    release = replace(Release.build(model, merged), sources=sources, blend=base.blend)
+    return Updated(replace(release, optimizer=state), report)
 
 
 def update_incremental(
@@ -50,15 +54,14 @@ def update_incremental(
     recipe = _for_one_epoch(recipe, config.incremental_learning_rate, weight_decay=0.0)
     merged = arrivals.data
     model, state, report = _train(current, data, merged, arrivals, recipe, config, incremental=True)
-    # Decay would move every item, so it waits for the next full update.
-    counts = np.bincount(
-        arrivals.dataset.events.items[arrivals.is_new], minlength=len(merged.items)
+    merged, arrived = merged.recounted(), arrivals.dataset.events
+    id_rows = merged.items.id_rows
+    moved = np.flatnonzero(np.isin(id_rows, id_rows[arrived.items[arrivals.is_new]]))
+    sources = refreshed(current.sources, merged, np.unique(arrived.items))
+    release = reencoded(
+        replace(current, model=model, sources=sources, optimizer=state), merged, moved
     )
-    merged = replace(merged, recent=merged.recent + counts[:, None].astype(np.float32))
-    moved = np.flatnonzero(np.isin(merged.items.id_rows, merged.items.id_rows[counts > 0]))
-    if model.items.engagement:
-        moved = np.union1d(moved, merged.items.find(tables.item_ids))
-    release = reencoded(replace(current, model=model, optimizer=state), merged, moved)
+    release.item_vectors[:, -1] = embed_items(model, merged)[:, -1]
     return Updated(release, report | {"items_reencoded": len(moved)})
 
 
@@ -92,7 +95,10 @@ def _train(
         )
     trends = None
     if recipe.model.trend or old.items.engagement:
-        trends = TrendTable.build(targets, past.half_lives, past.recent, len(past.items))
+        speeds = slice(-recipe.model.trend_speeds, None)
+        trends = TrendTable.build(
+            targets, past.half_lives[speeds], past.recent[:, speeds], len(past.items)
+        )
     if trends and old.items.engagement:
         # The figures are those that the starting weights were served with, from before the file.
         totals = with_ids(start.data, [], past.items.ids).engagement
@@ -132,5 +138,5 @@ def _estimate(release: Release) -> GapEstimate:
 
 
 def _for_one_epoch(recipe: Recipe, learning_rate: float, **changes: Any) -> Recipe:
-    changes |= {"epochs": 1, "learning_rate": learning_rate, "device": "auto"}
+    changes |= {"epochs": 1, "learning_rate": learning_rate, "next_period": 0.0}
     return replace(recipe, train=recipe.train.model_copy(update=changes))

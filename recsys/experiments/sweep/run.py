@@ -41,4 +41,7 @@ def run_sweep(
         job = replace(job, deadline=time.time() + 60 * minutes)
     run_workers(job, datasets, workers)
     summary = summarise(job, opened, datasets, seeds)
-    return write_summary(job, opened, summary), summary["best"]
+    # Where the current params are the best, those that are `auto` stay so.
+    best, current = summary["best"], space.values_in(config, datasets.get(config).dataset)
+    changes = {} if best["params"].items() <= current.items() else best["params"]
+    return write_summary(job, opened, summary), best | {"changes": changes}

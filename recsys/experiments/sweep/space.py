@@ -18,7 +18,8 @@ from recsys.training.defaults import resolve
 
 Values = dict[str, Any]
 """Params by dotted key."""
-SWEPT_SECTIONS = ("data", "split", *RECIPE)
+TOWER_SECTIONS = ("data", "split", *RECIPE)
+SWEPT_SECTIONS = (*TOWER_SECTIONS, "sources", "blend")
 
 
 class Dimension(Settings):
@@ -87,6 +88,12 @@ class Space(Settings):
     def dimensions(self) -> dict[str, Dimension]:
         return self.params | dict.fromkeys(self.shares, SHARE)
 
+    @property
+    def sections(self) -> tuple[str, ...]:
+        """Those that decide a trial's figures. Sources count only where they are searched."""
+        searched = {key.split(".")[0] for key in self.dimensions}
+        return TOWER_SECTIONS if searched <= set(TOWER_SECTIONS) else SWEPT_SECTIONS
+
     def suited_to(self, config: Config) -> "Space":
         """With bounds such as `0` and `1` read as a range of fractions, if the key takes those."""
         params = dict(self.params)
@@ -136,7 +143,13 @@ class Space(Settings):
         """What `config` has for the searched keys, with `auto` resolved."""
         typed = resolve(config.recipe, dataset).dump()
         typed |= {"data": config.data.dump(), "split": config.split.dump()}
-        current = flatten(config.composed()) | flatten(typed)
+        typed |= config.plan.dump()
+        is_on = {
+            key: key.removeprefix("sources.") in typed["sources"]
+            for key in self.dimensions
+            if key.startswith("sources.")
+        }
+        current = flatten(config.composed()) | is_on | flatten(typed)
         return {
             key: current[key]
             for key, dimension in self.dimensions.items()

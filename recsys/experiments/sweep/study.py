@@ -23,7 +23,7 @@ from recsys.common.storage import check_format
 from recsys.config import GROUPS, Config
 from recsys.experiments.datasets import Datasets
 from recsys.experiments.measures import sign
-from recsys.experiments.sweep.space import SWEPT_SECTIONS, Space, Values
+from recsys.experiments.sweep.space import Space, Values
 from recsys.experiments.sweep.storage import open_storage
 from recsys.project.fingerprints import training_fingerprint
 
@@ -130,8 +130,9 @@ def heartbeat(trial: optuna.Trial) -> Iterator[None]:
     done = Event()
 
     def beat() -> None:
-        while not done.wait(HEARTBEAT_SECONDS):
-            trial.set_user_attr("alive_at", time.time())
+        with suppress(UpdateFinishedTrialError):
+            while not done.wait(HEARTBEAT_SECONDS):
+                trial.set_user_attr("alive_at", time.time())
 
     thread = Thread(target=beat, daemon=True)
     trial.set_user_attr("alive_at", time.time())
@@ -145,9 +146,18 @@ def heartbeat(trial: optuna.Trial) -> Iterator[None]:
 
 def _identity(sweep: Sweep, datasets: Datasets) -> dict[str, str]:
     config, searched = sweep.config, sweep.space.dimensions
-    params = flatten({name: config.params.get(name) for name in (*SWEPT_SECTIONS, "evaluate")})
-    params = {key: value for key, value in params.items() if key not in searched}
-    for group in set(GROUPS) & set(SWEPT_SECTIONS):
+    params = flatten(
+        {name: config.params.get(name) for name in (*sweep.space.sections, "evaluate")}
+    )
+    if "sources" in sweep.space.sections:
+        params = flatten({"sources": config.section("sources")}) | params
+        params.pop("sources", None)
+    params = {
+        key: value
+        for key, value in params.items()
+        if key not in searched and key.rpartition(".")[0] not in searched
+    }
+    for group in set(GROUPS) & set(sweep.space.sections):
         names = searched[f"{group}.name"].choices if f"{group}.name" in searched else []
         for name in names or [config.params[group]["name"]]:
             bare = Config({group: {"name": name}}, config.project)

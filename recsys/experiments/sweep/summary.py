@@ -99,6 +99,7 @@ def _over_seeds(sweep: Sweep, datasets: Datasets, finalist: Json, seeds: int) ->
                 *(config.override({"seed": seed}), datasets, objectives, Part.VALIDATION),
                 group=f"study-{sweep.name}",
                 name=f"trial {finalist['trial']}, seed {seed}",
+                varied=sweep.space.dimensions,
             )
             for seed in range(config.recipe.seed + 1, config.recipe.seed + 1 + seeds)
         ]

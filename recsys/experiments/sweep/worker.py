@@ -6,25 +6,29 @@ import os
 import time
 import warnings
 from threading import Thread
+from typing import Any
 
 import optuna
 from filelock import FileLock
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.samplers import PartialFixedSampler, TPESampler
 from optuna.trial import TrialState
 
+from recsys.common.digests import json_digest
 from recsys.common.logs import quiet, set_up_logging
 from recsys.config import Config
 from recsys.data.dataset import Part
-from recsys.evaluation.evaluate import measure_model
 from recsys.evaluation.metrics import RANKING_METRICS
 from recsys.experiments.datasets import Datasets
-from recsys.experiments.measures import evaluation_for, figure
+from recsys.experiments.measures import evaluation_for, figure, measure_plan, plan_for
 from recsys.experiments.sweep.space import Values
 from recsys.experiments.sweep.study import Sweep, claim, counted, fixed_values, heartbeat
 from recsys.reporting.keys import log_epoch
+from recsys.training.assembly import Assembly
 from recsys.training.callbacks import EachEpoch
 from recsys.training.defaults import resolve
 from recsys.training.fit import fit
+from recsys.training.trained import Trained
 
 logger = logging.getLogger(__name__)
 RANDOM_TRIALS = 8
@@ -47,6 +51,7 @@ def work(sweep: Sweep, datasets: Datasets) -> None:
     """Run trials until the study's budget or the deadline is reached."""
     study, config = sweep.open(), sweep.config
     sweep.folder.mkdir(exist_ok=True)
+    latest: dict[str, Trained] = {}
     while sweep.deadline is None or time.time() < sweep.deadline:
         with FileLock(sweep.folder / ".claim.lock"):
             trial = claim(study, sweep.trials)
@@ -55,17 +60,22 @@ def work(sweep: Sweep, datasets: Datasets) -> None:
         values = _choose(sweep, study, trial)
         start = time.perf_counter()
         figures, state = None, TrialState.COMPLETE
+        notes: dict[str, Any] = {}
         try:
             with heartbeat(trial), quiet("recsys.training"):
-                figures = _train(sweep, trial, config.override(values), datasets)
+                figures = _train(sweep, trial, config.override(values), datasets, latest)
             outcome = "  ".join(map("{} {:.4f}".format, sweep.space.objectives, figures))
         except optuna.TrialPruned:
             state, outcome = TrialState.PRUNED, "pruned"
         except Exception as error:
             state, outcome = TrialState.FAIL, f"failed ({error})"
-            trial.set_user_attr("error", str(error))
-        trial.set_user_attr("seconds", time.perf_counter() - start)
-        study.tell(trial, figures, state)
+            notes["error"] = str(error)
+        try:
+            for key, value in (notes | {"seconds": time.perf_counter() - start}).items():
+                trial.set_user_attr(key, value)
+            study.tell(trial, figures, state)
+        except UpdateFinishedTrialError:
+            outcome = "given to another worker, as this one was silent"
         done = sum(trial.state.is_finished() for trial in counted(study))
         logger.info(
             "[%d/%s] trial %d: %s after %.0f s  %s",
@@ -93,7 +103,13 @@ def _choose(sweep: Sweep, study: optuna.Study, trial: optuna.Trial) -> Values:
     return values
 
 
-def _train(sweep: Sweep, trial: optuna.Trial, config: Config, datasets: Datasets) -> list[float]:
+def _train(
+    sweep: Sweep,
+    trial: optuna.Trial,
+    config: Config,
+    datasets: Datasets,
+    latest: dict[str, Trained],
+) -> list[float]:
     loaded, objectives = datasets.get(config), sweep.space.objectives
     recipe = resolve(config.recipe, loaded.dataset)
     # Epochs are compared on train.monitor, which says little about a slice or coverage.
@@ -112,13 +128,19 @@ def _train(sweep: Sweep, trial: optuna.Trial, config: Config, datasets: Datasets
                     raise optuna.TrialPruned
 
         try:
-            hard = loaded.hard_negatives(recipe)
-            model = fit(loaded.dataset, recipe, hard=hard, callbacks=[EachEpoch(on_epoch)]).model
+            job, hard = json_digest([loaded.digest, recipe.dump()]), loaded.hard_negatives(recipe)
+            # Trials that differ only in sources or the blend share the towers.
+            if job not in latest:
+                latest.clear()
+                latest[job] = fit(
+                    loaded.dataset, recipe, hard=hard, callbacks=[EachEpoch(on_epoch)]
+                )
         except optuna.TrialPruned:
             tracker.log({"pruned": True})
         else:
-            evaluation = evaluation_for(config, objectives)
-            found = measure_model(model, loaded.dataset, Part.VALIDATION, evaluation)
+            plan = plan_for(config, sweep.space.dimensions)
+            assembly = Assembly(loaded.dataset, latest[job], plan, explains=False)
+            found = measure_plan(assembly, Part.VALIDATION, evaluation_for(config, objectives))
             figures = [figure(found, measure) for measure in objectives]
             tracker.log({"objective": figures[0], "validation": found.overall, "pruned": False})
             return figures

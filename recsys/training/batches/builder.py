@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,7 +17,8 @@ from recsys.models.inference import to_device
 from recsys.objectives.negatives import NegativeSampler, Pool, Sampler
 from recsys.objectives.positives import draw_copies, sampling_rates
 from recsys.training.batches.inputs import BLANK_RATE, Inputs
-from recsys.training.batches.positions import Positions, Targets
+from recsys.training.batches.periods import Periods
+from recsys.training.batches.positions import Positions, Spans, Targets
 from recsys.training.batches.resident import Resident
 from recsys.training.batches.step import SHAPE_STEP, Batch, Cursor, Step, padded
 from recsys.training.batches.windows import Baskets, Windows, cut_windows, group_into_steps
@@ -49,7 +51,13 @@ class Batches:
         self._starts = dataset.bounds[:, Part.TRAIN]
         self._stops = dataset.bounds[:, Part.VALIDATION]
         self._ordered = dataset.traits.ordered
-        self.baskets = Baskets(dataset.events, dataset.traits.strict and self._ordered)
+        self._moments = dataset.events.times if dataset.traits.strict and self._ordered else None
+        self.baskets = Baskets(dataset.events, self._moments)
+        # Random draws are keyed by event and item. Under a split by time, the keys leave out what
+        # is held out, so that no later event can change a draw.
+        by_time = bool(dataset.traits.cutoffs)
+        self._skipped = (self._starts - offsets_of(self._stops - self._starts)[:-1]) * by_time
+        self._item_keys = dataset.items.id_rows if by_time else np.arange(len(dataset.items))
         self._inputs = Inputs(dataset, self.recipe.model, self.blank_rate)
         self._resident = Resident(dataset.items.features, self.trends, self.device)
         training = dataset.events_in(Part.TRAIN)
@@ -58,6 +66,11 @@ class Batches:
         self._rates = sampling_rates(counts, self.recipe.train.resample)
         self._sampler = self.sampler or NegativeSampler(self.recipe.negatives, counts * self._rates)
         self._columns = np.full(len(dataset.items), -1)
+        self._arrivals = np.zeros(len(dataset.items), dtype=np.int64)
+        if self.trends and len(dataset.available_from):
+            train = self.recipe.train
+            slack = round(train.horizon * len(self.trends.starts)) * bool(train.next_period)
+            self._arrivals = self.trends.period_of(dataset.available_from) - slack
 
     def steps(self, start: Cursor) -> Iterator[Step]:
         """Yield the steps of one epoch, from `start` to its end."""
@@ -77,10 +90,22 @@ class Batches:
     def plan(self, rng: np.random.Generator) -> tuple[np.ndarray | None, list[Windows]]:
         """An epoch: the order in which to read the events, if not as stored, and each step."""
         order = None if self._ordered else self._shuffled_events(rng)
+        if self.recipe.train.next_period:
+            self._moments = self._periods.moments(rng, self.recipe.train)
+            self.baskets = Baskets(self.dataset.events, self._moments)
         length = self.recipe.model.max_length
         windows = cut_windows(rng, self._starts, self._stops, self.baskets, length).limited()
+        windows = self.chosen(rng, windows)
         groups = group_into_steps(rng, windows, self.recipe.train.batch_size)
         return order, [windows.take(group) for group in groups]
+
+    def chosen(self, rng: np.random.Generator, windows: Windows) -> Windows:
+        """Return the windows that an epoch trains on."""
+        return windows
+
+    @cached_property
+    def _periods(self) -> Periods:
+        return Periods(self.dataset)
 
     def rate(self, progress: float) -> float:
         """The share of the peak learning rate: a linear rise, then a linear fall to zero."""
@@ -109,7 +134,8 @@ class Batches:
         first = windows.start + shift
         read = past.cut(first, windows.stop + shift if self._inputs.reads_history else first)
 
-        hard = self._hard_negatives(dice, targets.stored)
+        skipped = self._skipped[windows.users]
+        hard = self._hard_negatives(dice, targets.stored, targets.stored - skipped[targets.owners])
         needed = [pool.items, past.items[positions.targets], hard[hard >= 0], read.items]
         items, rows = np.unique(np.concatenate(needed), return_inverse=True)
         edges = np.cumsum([len(part) for part in needed[:-1]])
@@ -121,12 +147,16 @@ class Batches:
         masked, repeat_cells, repeat_inputs = self._cells(positions, pool, width)
         periods = np.zeros_like(positives)
         if self.trends:
-            periods = self.trends.period_of(past.times[positions.targets])
+            moments = dataset.events.times if self._moments is None else self._moments
+            periods = self.trends.period_of(moments[targets.stored])
         batch = Batch(
-            items=self._inputs.items(dice, items, self._resident),
+            items=self._inputs.items(dice, items, self._item_keys[items], self._resident),
             trends=self._resident.trends(items),
-            users=self._inputs.users(dice, windows, targets, positions, read, first, height),
+            users=self._inputs.users(
+                dice, windows, targets, skipped, positions, read, first, height
+            ),
             periods=padded(periods, height),
+            arrivals=padded(self._arrivals[pool.items], width),
             events=padded(targets.stored, height),
             positives=padded(positives, height),
             weights=padded(targets.weights.astype(np.float32), height),
@@ -147,9 +177,10 @@ class Batches:
         events = ranges(windows.first_target, windows.last_target)
         stored = events if order is None else order[events]
         items = self.dataset.events.items[stored]
-        copies = draw_copies(dice.roll(stored), self._rates[items])
-        weights = self.dataset.weights[stored] * copies
         owners = owners_of(windows.last_target - windows.first_target)
+        draws = dice.roll(stored - self._skipped[windows.users][owners])
+        copies = draw_copies(draws, self._rates[items])
+        weights = self.dataset.weights[stored] * copies
         # Devices average their gradients, so each weight is that many times its share.
         total = max(weights.sum(), 1e-30)
         targets = Targets(events, stored, owners, weights * self.ranks / total)
@@ -180,7 +211,7 @@ class Batches:
             own_stop=own_stop if self._ordered else past.offsets[owners + 1],
         )
 
-    def _hard_negatives(self, dice: Dice, events: np.ndarray) -> np.ndarray:
+    def _hard_negatives(self, dice: Dice, events: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """[kinds, H, P] items or -1: from each event's list, a stretch at a random place."""
         config = self.recipe.negatives
         if self.hard is None or not config.hard_shares:
@@ -188,7 +219,7 @@ class Batches:
         lists = self.hard[events][:, list(config.hard_shares)].transpose(1, 2, 0).astype(np.int64)
         lengths = (lists >= 0).sum(axis=1, keepdims=True)
         steps = np.arange(min(config.hard_count, lists.shape[1]))[:, None]
-        places = ((dice.roll(events) * lengths).astype(int) + steps) % lengths.clip(1)
+        places = ((dice.roll(keys) * lengths).astype(int) + steps) % lengths.clip(1)
         return np.where(steps < lengths, np.take_along_axis(lists, places, axis=1), -1)
 
     def _cells(
@@ -197,7 +228,17 @@ class Batches:
         self._columns[pool.items] = np.arange(len(pool.items))
         columns = self._columns[positions.past.items]
         self._columns[pool.items] = -1
-        masked = self._resident.cells(positions.own_columns(columns), width)
+        is_positive = positions.past.is_positive
+        masked = self._resident.cells(
+            positions.own_columns(np.where(is_positive, columns, -1)), width
+        )
+        if not is_positive.all():
+            # An item that was only viewed may be a negative, unless it is the target itself.
+            own = columns[positions.targets]
+            itself = self._resident.cells(
+                Spans(own, np.arange(len(own)), np.arange(len(own)) + (own >= 0)), width
+            )
+            masked = torch.cat([masked, itself])
         if not self.recipe.model.repeat_boost:
             return masked, columns[:0], np.zeros(0, dtype=np.float32)
         boosted, cells, inputs = positions.repeats(columns)

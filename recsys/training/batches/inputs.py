@@ -30,13 +30,16 @@ class Inputs:
         blank = Features.encode(dataset.users.features.fields, {}, 1)
         self._profiles = dataset.users.features.followed_by(blank)
 
-    def items(self, dice: Dice, items: np.ndarray, resident: Resident) -> FieldInputs:
+    def items(
+        self, dice: Dice, items: np.ndarray, keys: np.ndarray, resident: Resident
+    ) -> FieldInputs:
+        """`keys` stand for the items in random draws."""
         model, catalogue = self.model, self.dataset.items
-        id_rows = np.where(dice.roll(items) < model.id_dropout, UNKNOWN, catalogue.id_rows[items])
+        id_rows = np.where(dice.roll(keys) < model.id_dropout, UNKNOWN, catalogue.id_rows[items])
         if not model.feature_dropout:
             return resident.fields(items, id_rows)
         features, width = catalogue.features.take(items), len(catalogue.features.fields)
-        draws = dice.roll(items[features.bags // width] << 32 | features.tokens)
+        draws = dice.roll(keys[features.bags // width].astype(np.int64) << 32 | features.tokens)
         values = kept_values(features, draws, model.feature_dropout)
         every_field = np.ones((len(items), width), dtype=bool)
         return FieldInputs.of(features.thinned(every_field, values), id_rows)
@@ -46,26 +49,29 @@ class Inputs:
         dice: Dice,
         windows: Windows,
         targets: Targets,
+        skipped: np.ndarray,
         positions: Positions,
         read: Histories,
         first: np.ndarray,
         height: int,
     ) -> UserInputs:
-        """`read` holds each window's events, which begin at `first` in the positions' past."""
+        """`read` holds each window's events, which begin at `first` in the positions' past.
+
+        An event's key in random draws is its index less its window's `skipped`.
+        """
+        starts, keys = windows.start - skipped, targets.events - skipped[targets.owners]
         dataset, model, rate, owners = self.dataset, self.model, self.blank_rate, targets.owners
-        is_untimed = dice.roll(ranges(windows.start, windows.start + read.lengths)) < rate / 4
-        is_untimed |= np.repeat(dice.roll(windows.start) < rate / 4, read.lengths)
+        is_untimed = dice.roll(ranges(starts, starts + read.lengths)) < rate / 4
+        is_untimed |= np.repeat(dice.roll(starts) < rate / 4, read.lengths)
         packed, slots = pack(read.with_columns(times=np.where(is_untimed, UNTIMED, read.times)))
         events = positions.visible - positions.past.offsets[owners]
-        events[dice.roll(targets.events) < model.history_dropout] = 0
+        events[dice.roll(keys) < model.history_dropout] = 0
         slots = slots[owners] + positions.visible - 1 - first[owners]
-        users = np.where(dice.roll(windows.start) < rate, len(dataset.users), windows.users)
+        users = np.where(dice.roll(starts) < rate, len(dataset.users), windows.users)
         # A stranger's history must do without the id.
-        is_anonymous = dice.roll(windows.start) < max(model.id_dropout, rate * self.reads_history)
+        is_anonymous = dice.roll(starts) < max(model.id_dropout, rate * self.reads_history)
         id_rows = np.where(is_anonymous, UNKNOWN, dataset.users.id_rows[windows.users])
-        contexts = np.where(
-            dice.roll(targets.events) < rate, 0, dataset.context_rows[targets.stored]
-        )
+        contexts = np.where(dice.roll(keys) < rate, 0, dataset.context_rows[targets.stored])
         contexts, context_of = np.unique(contexts, return_inverse=True)
         return UserInputs(
             histories=packed,

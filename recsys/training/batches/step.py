@@ -30,6 +30,8 @@ class Batch(NamedTuple):
     users: UserInputs
     periods: Tensor
     """[P]"""
+    arrivals: Tensor
+    """[N] the first period in which each negative existed."""
     events: Tensor
     """[P] the dataset's flat events that the positions predict."""
     positives: Tensor

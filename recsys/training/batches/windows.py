@@ -41,10 +41,11 @@ class Windows:
 class Baskets:
     """Runs of a user's events that share a time, and so may not see each other."""
 
-    def __init__(self, events: Histories, strict: bool) -> None:
+    def __init__(self, events: Histories, moments: np.ndarray | None) -> None:
+        """`moments` is [events], equal within a basket. With None, each event is alone."""
         self._edges = None
-        if strict:
-            is_edge = np.append(run_starts(events.times), True)
+        if moments is not None:
+            is_edge = np.append(run_starts(moments), True)
             is_edge[events.offsets] = True
             self._edges = np.flatnonzero(is_edge)
 

@@ -5,8 +5,9 @@ import torch
 
 from recsys.data.dataset import Dataset, Part
 from recsys.data.histories import Histories
-from recsys.data.neighbours import Neighbours
+from recsys.data.serving_data import ServingData
 from recsys.models.towers import unit
+from recsys.sources.neighbours import ItemKnn
 from recsys.sources.ranking import rank_among
 from recsys.training.side_models.skipgram import skip_gram
 
@@ -18,8 +19,8 @@ def similar_items(dataset: Dataset, method: str, seed: int) -> np.ndarray:
     """[items, NEIGHBOURS]. An item stands in for the neighbours that it lacks."""
     histories, items = dataset.before(Part.VALIDATION), np.arange(len(dataset.items))
     if method == "cooccurrence":
-        nearest, cosines = Neighbours(histories, len(items), NEIGHBOURS).of(items, NEIGHBOURS)
-        return np.where(cosines > 0, nearest, items[:, None])
+        found = ItemKnn(neighbours=NEIGHBOURS).fit(ServingData.as_of(dataset, Part.VALIDATION))
+        return np.where(found["weights"] > 0, found["neighbours"], items[:, None])
     table = unit(
         skip_gram(histories, items[:, None], DIMENSION, EPOCHS, seed, dataset.traits.ordered)
     )

@@ -4,18 +4,18 @@ import numpy as np
 import torch
 
 from recsys.common.storage import Columns
-from recsys.data.dataset import UNKNOWN
+from recsys.data.dataset import UNKNOWN, Dataset
 from recsys.data.features import moved_tokens
 from recsys.data.serving_data import ServingData
 from recsys.models.towers import TwoTower
 
 
-def grown(model: TwoTower, state: Columns, data: ServingData) -> tuple[TwoTower, Columns]:
+def grown(model: TwoTower, state: Columns, data: ServingData | Dataset) -> tuple[TwoTower, Columns]:
     """Copies in which every old row keeps its values. A new id starts as the unknown one."""
     old = model.spec
     spec = old.model_copy()
     spec.item_fields, spec.user_fields = data.items.features.fields, data.users.features.fields
-    spec.context_fields = data.no_context.fields
+    spec.context_fields = (data.contexts if isinstance(data, Dataset) else data.no_context).fields
     spec.item_rows = max(old.item_rows, int(data.items.id_rows.max()) + 1)
     spec.user_rows = old.user_rows and max(old.user_rows, int(data.users.id_rows.max()) + 1)
     item_tokens = moved_tokens(old.item_fields, spec.item_fields)

@@ -1,0 +1,3 @@
+# The same, without its network.
+_target_: recsys.blend.config.Learned
+hidden: 0

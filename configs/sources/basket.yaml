@@ -1,0 +1,2 @@
+# What shares a basket.
+_target_: recsys.sources.neighbours.Basket

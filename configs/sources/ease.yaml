@@ -1,0 +1,2 @@
+# A ridge regression of each leading item on the others.
+_target_: recsys.sources.ease.Ease

@@ -1,0 +1,2 @@
+# What users went on to.
+_target_: recsys.sources.neighbours.Follows

@@ -1,0 +1,2 @@
+# Items that have the same users.
+_target_: recsys.sources.neighbours.ItemKnn

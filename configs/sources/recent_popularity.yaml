@@ -1,0 +1,2 @@
+# What is trending, at six speeds.
+_target_: recsys.sources.popular.Trending

@@ -1,0 +1,2 @@
+# Items with features like those of the history.
+_target_: recsys.sources.content.Content

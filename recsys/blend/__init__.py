@@ -1,0 +1,1 @@
+"""What orders the candidates that the sources propose."""

@@ -1,0 +1,43 @@
+"""A fitted blend: a small model that gives each candidate one score from all the sources."""
+
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel
+
+from recsys.blend.candidates import Candidates
+from recsys.sources.ranking import Ranking
+
+
+class Blend(BaseModel):
+    """With the F signals x of a candidate, and its user's G traits after a 1 as u, the score is
+
+    `u @ linear @ x + relu(x @ hidden + u @ hidden_bias) @ output`.
+    """
+
+    sources: list[str]
+    """Those whose signals it reads, in order. If there is one, its ranking passes through."""
+    weights: dict[str, list[list[float]]] = {}
+    """`linear` [1 + G, F], `hidden` [F, H], `hidden_bias` [1 + G, H] and `output` [H, 1]."""
+
+    def rank(self, candidates: Candidates, k: int) -> Ranking:
+        """Return the best k of the items that its sources proposed."""
+        if len(self.sources) == 1:
+            return candidates.alone(self.sources[0], k)
+        signals = np.concatenate([candidates.signals[name] for name in self.sources])
+        scores = self.scores(np.moveaxis(signals, 0, 2), candidates.traits)
+        if len(self.sources) < len(candidates.scores):
+            scores[~candidates.proposed(self.sources)] = -np.inf
+        return candidates.ranked(scores, k)
+
+    def scores(self, signals: np.ndarray, traits: np.ndarray) -> np.ndarray:
+        """Return [Q, C] from [Q, C, F] signals and [Q, G] traits."""
+        traits, weights = np.insert(traits, 0, 1, axis=1), self._arrays
+        hidden = signals @ weights["hidden"] + (traits @ weights["hidden_bias"])[:, None]
+        linear = signals @ (traits @ weights["linear"])[..., None]
+        return (linear + hidden.clip(0) @ weights["output"])[..., 0]
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {name: np.array(rows, dtype=np.float32) for name, rows in self.weights.items()}
+        return arrays | {"output": arrays["output"].reshape(-1, 1)}

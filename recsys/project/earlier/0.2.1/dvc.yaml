@@ -1,0 +1,98 @@
+stages:
+  check:
+    desc: Validate the params, and stamp the code and the input files.
+    cmd: recsys stage check
+    deps: [configs, data, recsys]
+    params:
+      - params.yaml:
+    outs:
+      - artifacts/stamps
+
+  prepare:
+    cmd: recsys stage prepare
+    deps: [artifacts/stamps/prepare.json]
+    params:
+      - data
+      - split
+      - configs/data/${data.name}.yaml:
+      - configs/split/${split.name}.yaml:
+    outs:
+      - artifacts/data
+      - reports/data.json: {cache: false}
+
+  ranker:
+    desc: With `mine`, it does nothing unless negatives.hard or negatives.very_hard is on.
+    cmd: recsys stage ranker
+    deps: [artifacts/stamps/mining.json, artifacts/data]
+    outs: [artifacts/ranker]
+
+  mine:
+    cmd: recsys stage mine
+    deps: [artifacts/stamps/mining.json, artifacts/data, artifacts/ranker]
+    outs: [artifacts/mined]
+
+  train:
+    cmd: recsys stage train
+    deps: [artifacts/stamps/train.json, artifacts/data, artifacts/mined]
+    params:
+      - seed
+      - model
+      - loss
+      - negatives
+      - train
+      - configs/model/${model.name}.yaml:
+      - configs/loss/${loss.name}.yaml:
+      - configs/negatives/${negatives.name}.yaml:
+    outs:
+      - artifacts/model
+      - reports/curves.csv: {cache: false}
+
+  export:
+    cmd: recsys stage export
+    deps: [artifacts/stamps/train.json, artifacts/data, artifacts/mined, artifacts/model]
+    params: [release]
+    outs: [artifacts/snapshot, artifacts/export]
+
+  index:
+    cmd: recsys stage index
+    deps: [artifacts/stamps/all.json, artifacts/data, artifacts/snapshot, artifacts/export]
+    params:
+      - index
+      - configs/index/${index.name}.yaml:
+    outs: [artifacts/index]
+
+  evaluate:
+    cmd: recsys stage evaluate
+    deps: [artifacts/stamps/all.json, artifacts/data, artifacts/snapshot, artifacts/index/snapshot]
+    params: [evaluate]
+    outs:
+      - artifacts/details.json
+      - reports/recall_at_k.csv: {cache: false}
+    metrics:
+      - reports/metrics.json: {cache: false}
+
+  publish:
+    desc: Copy the release into releases/, which DVC never cleans.
+    cmd: recsys stage publish
+    deps: [artifacts/export, artifacts/index/export]
+    outs:
+      # persist keeps DVC's run cache from standing in for the publishing.
+      - artifacts/published.json: {persist: true}
+
+  report:
+    cmd: recsys stage report
+    deps:
+      - artifacts/stamps/all.json
+      - artifacts/details.json
+      - artifacts/index/snapshot
+      - artifacts/model
+      - reports/curves.csv
+      - reports/data.json
+      - reports/metrics.json
+    outs:
+      - reports/report.html: {cache: false}
+
+plots:
+  - training loss: {x: epoch, y: {reports/curves.csv: loss}}
+  - validation: {x: epoch, y: {reports/curves.csv: monitored}}
+  - recall against k: {x: k, y: {reports/recall_at_k.csv: [model, popularity, item_knn]}}

@@ -1,0 +1,55 @@
+"""A history as a weighted set of items, from which most counted sources start."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from recsys.common.settings import AUTO, Auto, Positive
+from recsys.data.histories import Histories
+from recsys.data.serving_data import ServingData
+from recsys.sources.base import Source
+
+MAX_HISTORY = 1000
+"""Only a user's latest events count, as their pairs grow with the square of the history."""
+FOREVER = 1e6
+
+
+class FromHistory(Source):
+    """A source that adds up what each event of a history suggests."""
+
+    memory: Auto[Positive] = AUTO
+    """The number of later events over which an event's weight halves."""
+
+    def grid(self, data: ServingData) -> list[dict[str, Any]]:
+        memories = (FOREVER, 64.0, 8.0, 1.0) if data.traits.ordered else (FOREVER,)
+        return [{"memory": memory} for memory in memories]
+
+    def profiles(self, histories: Histories, ordered: bool) -> tuple[np.ndarray, Any]:
+        """Return the [H] sorted items of the histories, and their sparse [Q, H] weights."""
+        histories = histories.last(MAX_HISTORY)
+        weights = np.exp2(-later_in_history(histories) * ordered / self.memory, dtype=np.float32)
+        items, columns = np.unique(histories.items, return_inverse=True)
+        matrix = sparse.csr_array(
+            (weights, columns, histories.offsets), (len(histories), len(items))
+        )
+        matrix.sum_duplicates()
+        return items, matrix
+
+
+def later_in_history(histories: Histories) -> np.ndarray:
+    """Return [events] how many events of the same history have a later time."""
+    moments = histories.moments()
+    return histories.offsets[histories.owners + 1] - np.searchsorted(moments, moments, side="right")
+
+
+def recency(data: ServingData, times: np.ndarray, half_life: float) -> np.ndarray:
+    """Return weights that halve with each such share of the log, under a split by time."""
+    return np.exp2(-data.ages(times) * bool(data.traits.cutoffs) / half_life, dtype=np.float32)
+
+
+def incidence(rows: np.ndarray, items: np.ndarray, weights: np.ndarray, shape: Any) -> Any:
+    """Return a sparse matrix of the weights, in which no cell exceeds 1."""
+    matrix = sparse.csr_array((weights, (rows.astype(np.int32), items.astype(np.int32))), shape)
+    np.minimum(matrix.data, 1, out=matrix.data)
+    return matrix

@@ -1,0 +1,149 @@
+"""Each source against its definition, and the contract that every one keeps."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import TYPED, config_of, from_files, random_dataset, shop_log, write_rows
+
+from recsys.data.dataset import Part
+from recsys.data.histories import Histories
+from recsys.data.serving_data import ServingData
+from recsys.data.trends import decayed_counts
+from recsys.sources import neighbours
+from recsys.sources.again import Again
+from recsys.sources.content import Content
+from recsys.sources.ease import Ease
+from recsys.sources.neighbours import SHRINKAGE, Basket, Follows, ItemKnn
+from recsys.sources.popular import Popularity
+
+SOURCES = config_of().plan.sources
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    log = shop_log(users=60)
+    write_rows(folder / "log.csv", log)
+    names = sorted({row[1] for row in log[1:]})
+    write_rows(folder / "items.csv", [["item_id", "kind"], *([name, name[:2]] for name in names)])
+    dataset = from_files(folder, items="items.csv", item_features={"kind": "category"}, **TYPED)
+    return ServingData.as_of(dataset.dataset, Part.END)
+
+
+@pytest.fixture
+def plain(tmp_path):
+    """With no weighting by recency."""
+    return ServingData.as_of(random_dataset(tmp_path, split="random"), Part.END)
+
+
+def matrix_of(source, data):
+    arrays, table = source.fit(data), np.zeros((len(data.items),) * 2)
+    np.add.at(table, (arrays["items"][:, None], arrays["neighbours"]), arrays["weights"])
+    return table
+
+
+def had(data):
+    users = np.zeros((len(data.users), len(data.items)))
+    users[data.histories.owners, data.histories.items] = 1
+    return users
+
+
+def scores_of(source, data, users):
+    source = source.fill(**source.grid(data)[0])
+    return source.load(source.fit(data), data)(data.queries(users))
+
+
+def test_ease_is_a_ridge_regression_of_each_item_on_the_others(plain):
+    users, table = had(plain), matrix_of(Ease(penalty=5), plain)
+    for item in range(30):
+        others = np.delete(users, item, axis=1)
+        weights = np.linalg.solve(others.T @ others + 5 * np.eye(29), others.T @ users[:, item])
+        assert table[:, item] == pytest.approx(np.insert(weights, item, 0), abs=1e-5)
+
+
+def test_item_knn_keeps_the_highest_cosines(plain):
+    users = had(plain)
+    gram = users.T @ (users / np.sqrt(1 + users.sum(1, keepdims=True)))
+    counts = gram.diagonal() + SHRINKAGE
+    expected = gram / np.outer(counts**0.5, counts**0.25) * (1 - np.eye(30))
+    found = matrix_of(ItemKnn(neighbours=4), plain)
+    assert np.sort(found)[:, -4:] == pytest.approx(np.sort(expected)[:, -4:], rel=1e-4)
+    assert found[found > 0] == pytest.approx(expected[found > 0], rel=1e-4)
+
+
+def test_follows_and_basket_tell_order_from_sharing_a_moment(plain):
+    times = {"times": np.array([1, 1, 2, 3])}
+    events = Histories(np.array([0, 4]), np.array([0, 1, 2, 3]), times).extended(len(plain.users))
+    data = replace(plain, histories=events)
+    follows, basket = (matrix_of(source, data)[:4, :4] for source in (Follows(), Basket()))
+    assert np.argwhere(basket).tolist() == [[0, 1], [1, 0]]
+    assert follows[0, 1] == follows[1, 0] == 0 and follows[0] == pytest.approx(follows[1])
+    assert follows[0, 2] == pytest.approx(2 * follows[0, 3])
+    assert follows[2, 3] == pytest.approx(2 * 2**0.5 * follows[2, 0])
+
+
+def test_content_is_the_cosine_of_tf_idf(shop):
+    users = np.arange(len(shop.users))
+    found, kinds = scores_of(Content(), shop, users), [name[:2] for name in shop.items.ids]
+    for user in users[:10]:
+        own = Counter(kinds[item] for item in shop.histories.take(users[user : user + 1]).items)
+        expected = [own[kind] / np.hypot.reduce(list(own.values())) for kind in kinds]
+        assert found.values[user] == pytest.approx(expected, abs=1e-4)
+
+
+def test_again_and_popularity_count_positives_first(shop):
+    expected, events = defaultdict(float), shop.histories
+    for user, item, is_positive in zip(
+        events.owners, events.items, events.is_positive, strict=True
+    ):
+        expected[user, item] += 1 if is_positive else 0.2
+    users, items = np.arange(len(shop.users)), np.tile(np.arange(len(shop.items)), (60, 1))
+    found = scores_of(Again(), shop, users).at(items)
+    assert {pair: found[pair] for pair in zip(*found.nonzero(), strict=True)} == pytest.approx(
+        expected, rel=1e-3
+    )
+    counts = Counter(events.positives.items.tolist())
+    assert scores_of(Popularity(), shop, users).values[0].tolist() == [counts[n] for n in items[0]]
+
+
+def test_counts_are_of_people_and_fade(shop):
+    offsets, items = np.array([0, 3, 4, 5]), np.array([0, 0, 0, 1, 1])
+    events = Histories(offsets, items, {"times": np.array([10, 20, 50, 30, 40]) * 10**4})
+    [[slow, fast], [two, faded]] = decayed_counts(events, 2, np.array([1e9, 1]))
+    assert (slow, fast, two, faded) == pytest.approx((1, 1, 2, 1 / 4 + 1 / 2))
+    untimed = events.with_columns(times=np.zeros(5, dtype=int))
+    assert decayed_counts(untimed, 2, np.array([0.01])).ravel().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_source_retrieves_its_best_allowed_scores(shop, name, large, monkeypatch):
+    monkeypatch.setattr(neighbours, "SMALL_CATALOGUE", 0 if large else 10**6)
+    assert SOURCES[name].suits(shop)
+    users, rng = np.arange(0, 60, 3), np.random.default_rng(0)
+    allowed, excluded = rng.random(len(shop.items)) < 0.5, shop.histories.positives.take(users)
+    scores, every = scores_of(SOURCES[name], shop, users), np.tile(np.arange(len(allowed)), (20, 1))
+    expected = scores.at(every) * allowed
+    expected[excluded.owners, excluded.items] = 0
+    found = scores.retrieve(7, allowed, excluded)
+    assert found.scores.clip(0) == pytest.approx(-np.sort(-expected)[:, :7].clip(max=0))
+    assert (found.items >= 0).any() and ((found.items >= 0) == (found.scores > 0)).all()
+    listed = np.take_along_axis(expected, found.items, 1) * (found.items >= 0)
+    assert listed == pytest.approx(found.scores.clip(0))
+
+    signals = np.array(scores.signals(every))
+    alone = scores_of(SOURCES[name], shop, users[4:5]).signals(every[:1, ::-3])
+    assert np.isfinite(signals).all()
+    assert np.array(alone) == pytest.approx(signals[:, 4:5, ::-3], abs=1e-4)
+    assert (np.diff(signals[0, 4, np.argsort(scores.at(every)[4])]) > -1e-5).all()
+
+
+@pytest.mark.parametrize("source", [ItemKnn(), Basket(), Follows()])
+def test_a_refresh_gives_the_changed_items_the_rows_of_a_new_fit(shop, source):
+    earlier = replace(shop, histories=shop.histories.last(5))
+    items, old, new = np.arange(0, 100, 2), source.fit(earlier), source.fit(shop)
+    refreshed = source.refresh(old, shop, items)["weights"]
+    assert (refreshed[items] == new["weights"][items]).all()
+    assert (refreshed[1::2] == old["weights"][1::2]).all() and (refreshed != old["weights"]).any()
