@@ -1,10 +1,14 @@
 """Ids and tags as text: what spreadsheets do to them, and how to keep them from doing more."""
 
+import ast
 import json
 import re
 import unicodedata
+from contextlib import suppress
 
 MAX_ID_LENGTH = 512
+NAME_FIELDS = ("name", "title", "label", "tag", "value", "description")
+"""The fields by which an object in a list of tags is known."""
 WHOLE_NUMBER = r"(-?\d+)(?:\.0+|,0)"
 """An integer id that passed through a float."""
 FORMULA = r"'*[=+@\t\r]|'+-|-$|-\d*\D"
@@ -34,15 +38,31 @@ def spreadsheet_safe(text: str) -> str:
 
 
 def split_tags(cell: str, separator: str | None = None) -> list[str]:
-    """Return the tags in a cell, which may be a JSON or Python list.
+    """Return the tags in a cell, which may be a JSON, Python or PostgreSQL list.
 
-    >>> split_tags("Action|Sci-Fi"), split_tags('["a, b", 7]'), split_tags("['x', 'y']")
+    Lists within the list are flattened. An object stands for its name, and gives no tag without.
+
+    >>> split_tags("Action|Sci-Fi"), split_tags('["a, b", 7]'), split_tags("['x' 'y']")
     (['Action', 'Sci-Fi'], ['a, b', '7'], ['x', 'y'])
+    >>> split_tags("[{'id': 18, 'name': 'Drama'}, ['War', None]]"), split_tags('{a,"b c"}')
+    (['Drama', 'War'], ['a', 'b c'])
     """
-    if cell.startswith("[") and cell.endswith("]"):
-        try:
-            return [str(tag) for tag in json.loads(cell)]
-        except ValueError:
-            cell = re.sub(r"""['"]""", "", cell[1:-1])
+    if cell[:1] + cell[-1:] in ("[]", "{}"):
+        # NumPy prints no commas, and Python would join its strings into one.
+        python = re.sub(r"""(?<=[^\s,:\[]['"])\s+(?=['"])""", ", ", cell)
+        for parse, text in ((json.loads, cell), (ast.literal_eval, python)):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(parsed := parse(text), list | dict):
+                    return _tags_in(parsed)
+        cell = re.sub(r"""['"]""", "", cell[1:-1])
     tags = cell.split(separator) if separator else re.split("[|,;，、；]", cell)
     return [tag.strip() for tag in tags if tag.strip()]
+
+
+def _tags_in(value: object) -> list[str]:
+    if isinstance(value, dict):
+        fields = {str(key).lower(): field for key, field in value.items()}
+        return _tags_in(next((fields[key] for key in NAME_FIELDS if key in fields), None))
+    if isinstance(value, list | tuple):
+        return [tag for element in value for tag in _tags_in(element)]
+    return [] if value is None else [str(value)]

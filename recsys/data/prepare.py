@@ -1,7 +1,8 @@
 """From declared tables to a `Dataset`, and a report that accounts for every row."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,13 @@ from recsys.data.ragged import offsets_of
 from recsys.data.reading.attributes import Attributes, align, fit_features
 from recsys.data.reading.declaration import DataConfig, Feature
 from recsys.data.reading.reader import Tables, read_tables
+from recsys.data.reading.tables import Spellings
 from recsys.data.splits import Log, Split, held_out_from
 from recsys.data.text import TEXT_CACHE, TextEncoder, encode_cached
+
+logger = logging.getLogger(__name__)
+FEW_DESCRIBED = 0.5
+"""A table that has rows for less than this share of the log's ids is warned of."""
 
 
 @dataclass
@@ -38,6 +44,8 @@ class Prepared:
 
     dataset: Dataset
     report: dict[str, Any]
+    spellings: dict[str, Spellings] = field(default_factory=dict)
+    """What `read_tables` settled, for reading later files in the same way."""
 
 
 def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
@@ -130,7 +138,8 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
         "periods": _periods(dataset),
         "simulated": dataset.traits.simulated,
     }
-    return Prepared(dataset, report | {name: join for name, join in joins.items() if join})
+    report |= {name: join for name, join in joins.items() if join}
+    return Prepared(dataset, report, tables.spellings)
 
 
 def _event_types(tables: Tables, rows: Columns, is_training: np.ndarray) -> dict[str, bool]:
@@ -191,12 +200,17 @@ class _Joined:
 def _join(ids: list[str], table: Attributes, trained: np.ndarray, side: str) -> _Joined:
     positions = {id_: row for row, id_ in enumerate(table.ids)}
     rows = np.array([positions.get(id_, -1) for id_ in ids])
-    if table.report and not (rows[trained] >= 0).any():
-        logged = [ids[row] for row in np.flatnonzero(trained)[:3]]
-        raise DataError(
-            f"data.{side}s joins to nothing: its ids look like {table.ids[:3]}, and the log's "
-            f"like {logged}. If its key is another column, set data.{side}s.id_column."
+    described, total = int((rows[trained] >= 0).sum()), int(trained.sum())
+    if table.report and described < FEW_DESCRIBED * total:
+        logged = [ids[row] for row in np.flatnonzero(trained & (rows < 0))[:3]]
+        advice = (
+            f"its ids look like {table.ids[:3]}, and the log's like {logged}. "
+            f"If its key is another column, set data.{side}s.id_column."
         )
+        if not described:
+            raise DataError(f"data.{side}s joins to nothing: {advice}")
+        share = f"{described:,} of the {total:,} {side}s in training"
+        logger.warning("data.%ss describes only %s: %s", side, share, advice)
     return _Joined(ids, table, trained, rows)
 
 

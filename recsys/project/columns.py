@@ -3,7 +3,7 @@
 import re
 
 from recsys.common.errors import DataError, suggest
-from recsys.data.reading.formats import column_key
+from recsys.data.reading.cells import column_key
 
 _FORMS = ("{}id", "{}key", "{}no", "{}number", "{}code", "{}uuid", "{}guid", "id{}")
 _USERS = "user customer client member visitor account shopper buyer reviewer subscriber reader"

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from recsys.data.reading.formats import column_key
+from recsys.data.reading.cells import column_key
 from recsys.data.reading.tables import TextTable
 from recsys.data.transforms import words
 from recsys.project.columns import looks_like_a_time

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from recsys.common.errors import DataError
+from recsys.data.reading.cells import column_key
 from recsys.data.reading.declaration import Table
-from recsys.data.reading.formats import column_key
 from recsys.data.reading.sql import Database, scratch_database
 from recsys.data.reading.tables import column_names, load_tables
 from recsys.project.columns import ALL_NAMES, candidates, choose

@@ -1,7 +1,8 @@
 """Reading feature columns, and the item and user tables that hold them."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,13 @@ from recsys.common.labels import split_tags
 from recsys.data.features import Features
 from recsys.data.reading.declaration import DataConfig, Feature, Table
 from recsys.data.reading.sql import Database, literal
-from recsys.data.reading.tables import load_tables
+from recsys.data.reading.tables import Spellings, TextTable, load_tables
 from recsys.data.reading.values import Values, label_sql
 from recsys.data.transforms import Field
 
 logger = logging.getLogger(__name__)
 TOTALS = ("total", "totals", "grand total", "合计", "总计")
-"""A last row with such an id is a spreadsheet's sum, and no item."""
+"""A last row with such an id is a spreadsheet's sum, unless the log has that id."""
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Attributes:
     titles: list[str | None] = field(default_factory=list)
     listed: list[int | None] = field(default_factory=list)
     report: dict[str, int] = field(default_factory=dict)
+    spellings: Spellings = field(default_factory=dict)
 
 
 def feature_columns(specs: Mapping[str, Feature]) -> list[str]:
@@ -62,7 +64,12 @@ def feature_sql(values: Values, name: str, spec: Feature) -> str:
             return vector
         case "text":
             return cell
+        case "category":
+            return values.label(column)
         case _:
+            is_object = rf"""regexp_matches({cell}, '^\{{\s*u?["''][^"'']*["'']\s*:')"""
+            problem = f"is an object, and no list of tags. Name a field, as in `{column}.name`."
+            values.refuse(column, is_object, problem)
             return label_sql(cell)
 
 
@@ -82,18 +89,21 @@ def read_attributes(
     specs: Mapping[str, Feature],
     title: str | None = None,
     listed: str | None = None,
+    spellings: Spellings | None = None,
+    is_known: Callable[[str], bool] = lambda _: False,
 ) -> Attributes:
-    """Read an item or user table, with one row for each value of the column `key`."""
+    """Read an item or user table, with one row for each value of the column `key`.
+
+    `spellings` are those of an earlier reading of such a table. `is_known` tells whether an id is
+    in use, so that an item named "Total" is not taken for a spreadsheet's sum.
+    """
     if table is None:
         return Attributes()
     key = table.id_column or key
     columns = [key, *feature_columns(specs), *filter(None, [title, listed])]
-    text = load_tables(db, "attributes", [table], root, columns)
-    last_row = "rowid = (SELECT max(rowid) FROM attributes)"
-    totals = db.value(
-        f"DELETE FROM attributes WHERE {last_row} AND lower({text.cell(key)}) IN {TOTALS}"
-    )
-    values = Values(text, config, used=f"{text.cell(key)} IS NOT NULL")
+    text = load_tables(db, "attributes", [table], root, columns, ids=[key])
+    totals = _drop_total_row(text, key, is_known)
+    values = Values(text, config, f"{text.cell(key)} IS NOT NULL", deepcopy(spellings or {}))
     id_sql = values.id(key)
     selected = [feature_sql(values, name, spec) for name, spec in specs.items()]
     selected += [text.cell(title) if title else "NULL", values.time(listed) if listed else "NULL"]
@@ -116,7 +126,17 @@ def read_attributes(
     report |= {"rows_read": rows + totals, "total row": totals} if totals else {}
     pairs = zip(specs.items(), cells, strict=True)
     features = {name: finish_feature(spec, column) for (name, spec), column in pairs}
-    return Attributes(ids, features, titles, dates, report)
+    return Attributes(ids, features, titles, dates, report, values.spellings)
+
+
+def _drop_total_row(text: TextTable, key: str, is_known: Callable[[str], bool]) -> int:
+    last = f"SELECT rowid, file, record, {text.cell(key)} FROM {text.name} ORDER BY rowid DESC"
+    for row, file, record, id_ in text.db.run(f"{last} LIMIT 1"):
+        if id_ and id_.lower() in TOTALS and not is_known(id_):
+            place = text.files[file].place(record)
+            logger.warning("%s: %r is left out as a sum, since no event has that id.", place, id_)
+            return text.db.value(f"DELETE FROM {text.name} WHERE rowid = {row}")
+    return 0
 
 
 def align(column: list[Any], rows: np.ndarray) -> list[Any]:

@@ -1,9 +1,10 @@
 """The `data` section: where the tables are, and what their columns mean."""
 
+import codecs
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from recsys.common.errors import ConfigError
 from recsys.common.settings import Count, NonNegative, Settings
@@ -13,10 +14,19 @@ from recsys.data.reading.conditions import Condition
 from recsys.data.transforms import TRANSFER, Kind
 
 Format = Literal["csv", "parquet", "json", "xlsx", "tfrecord", "sequences"]
+Quoting = Literal["doubled", "backslash", "none"]
 
 
 def _shorthand(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def _codec(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is no encoding such as utf-8, cp1252 or shift_jis.") from None
+    return codecs.lookup(name).name
 
 
 class Table(Settings):
@@ -25,9 +35,15 @@ class Table(Settings):
     path: str
     """A file, a folder of parts, or a glob."""
     format: Format | None = None
-    """By default from the file's ending, and `csv` (any delimiter) for an unknown one."""
+    """By default from the file's first bytes or its ending, and otherwise `csv` (any delimiter)."""
     delimiter: str | None = None
-    """Needed only for one that is not a comma, semicolon, tab or bar."""
+    """Needed only for one that is not a comma, semicolon, tab, bar, `::` or spaces."""
+    quoting: Quoting | None = None
+    """A quote in a quoted cell is `doubled` or follows a `backslash`. With `none`, all are text."""
+    encoding: Annotated[str, AfterValidator(_codec)] | None = None
+    """A text file's encoding, such as `cp1251`. By default it is detected."""
+    fill_within: str | None = None
+    """A column, such as an order's number, within whose groups blank cells are filled down."""
     columns: list[str] | None = None
     """Names for the columns of a file that has no header."""
     id_column: str | None = None
@@ -104,9 +120,9 @@ class DataConfig(Settings):
     transfer: str | None = None
     """Another scenario's project or release. Its vector of each user joins the user features."""
     user_column: str = "user_id"
-    """Column names match whatever their case and spacing."""
+    """Column names match whatever their case and spacing. `a.b` is the field `b` within `a`."""
     item_column: str = "item_id"
-    """The log's item id."""
+    """The log's item id. If it is a list, or lies in one, each element is an event."""
     time_column: str | None = None
     """Unix time in seconds to nanoseconds, or a written date."""
     file_order_is_time: bool = False
@@ -118,7 +134,11 @@ class DataConfig(Settings):
     decimal_mark: Literal[".", ","] | None = None
     """Whether 1,234 is a little over one. Needed only when no number in the column tells."""
     missing_values: list[str] = ["NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "\\N"]
-    """Spellings of an absent number or date. An id is absent only when it is empty."""
+    """Spellings of an absent number or date. They do not apply to ids."""
+    missing_user_ids: list[str] = []
+    """Placeholders in the log, such as `NULL`. Their rows are dropped as having no user."""
+    missing_item_ids: list[str] = []
+    """The same for items."""
     filters: Conditions = []
     """Rows that fail any of these are dropped, such as `Quantity > 0`."""
     positives: Conditions = []
@@ -182,6 +202,12 @@ class DataConfig(Settings):
             raise ValueError("data.scenario_feature must be a category in data.context_features.")
         if self.other_scenarios != 1 and self.scenario is None:
             raise ValueError("data.other_scenarios needs data.scenario.")
+        for name, spec in self.context_features.items():
+            if spec.encoder:
+                raise ValueError(
+                    f"data.context_features.{name} cannot have an encoder, which only item and "
+                    "user features take. Remove it to learn word vectors."
+                )
         if self.transfer and TRANSFER in self.user_features:
             raise ValueError(f"data.transfer fills the user feature '{TRANSFER}'. Rename yours.")
         return self

@@ -9,9 +9,9 @@ from recsys.data.histories import SECOND
 from recsys.data.reading.attributes import feature_columns, feature_sql
 from recsys.data.reading.conditions import parse_condition
 from recsys.data.reading.declaration import DataConfig
-from recsys.data.reading.sql import Database
-from recsys.data.reading.tables import load_tables
-from recsys.data.reading.values import Values
+from recsys.data.reading.sql import Database, literal
+from recsys.data.reading.tables import Spellings, load_tables
+from recsys.data.reading.values import Values, label_sql
 
 MAX_ROWS = 2**31 - 1
 NOT_POSITIVE = "not a positive"
@@ -36,7 +36,7 @@ class Accounts:
         return f"reason = {self.reasons.index(NOT_POSITIVE)}"
 
 
-def read_events(db: Database, config: DataConfig, root: Path) -> Accounts:
+def read_events(db: Database, config: DataConfig, root: Path, spellings: Spellings) -> Accounts:
     """Make the SQL table `events`, with a row for each of the log's, and count the dropped ones.
 
     Its columns are user, item, time, kind, is_positive, weight, part, reason, title, and a
@@ -45,15 +45,17 @@ def read_events(db: Database, config: DataConfig, root: Path) -> Accounts:
     given = {Part.TRAIN: config.interactions, Part.VALIDATION: config.validation}
     tables = {part: table for part, table in (given | {Part.TEST: config.test}).items() if table}
     title = None if config.items else config.title_column
-    columns = [config.user_column, config.item_column, config.time_column, config.weight_column]
-    columns += [config.event_column]
-    columns += [parse_condition(text).column for text in config.filters + config.positives]
-    columns += [*feature_columns(config.context_features), *config.engagement, title]
-    log = load_tables(db, "log", list(tables.values()), root, filter(None, columns))
+    keys = [config.user_column, config.item_column]
+    named = [config.time_column, config.weight_column, config.event_column, title]
+    in_step = [*filter(None, named), *config.engagement]
+    in_step += [parse_condition(text).column for text in config.filters + config.positives]
+    columns = [*keys, *in_step, *feature_columns(config.context_features)]
+    log = load_tables(db, "log", list(tables.values()), root, columns, ids=keys, in_step=in_step)
 
-    user, item = log.cell(config.user_column), log.cell(config.item_column)
-    values = Values(log, config, used=f"{user} IS NOT NULL AND {item} IS NOT NULL")
-    faults = {"missing user": f"{user} IS NULL", "missing item": f"{item} IS NULL"}
+    no_user = _is_missing(log.cell(config.user_column), config.missing_user_ids)
+    no_item = _is_missing(log.cell(config.item_column), config.missing_item_ids)
+    values = Values(log, config, f"NOT {no_user} AND NOT {no_item}", spellings)
+    faults = {"missing user": no_user, "missing item": no_item}
     for text in config.filters:
         faults[f"filter: {text}"] = f"NOT {values.condition(text)}"
         values.used += f" AND NOT {faults[f'filter: {text}']}"
@@ -92,6 +94,12 @@ def read_events(db: Database, config: DataConfig, root: Path) -> Accounts:
     if accounts.rows_read > MAX_ROWS:
         raise DataError(f"The log has {accounts.rows_read:,} rows; the limit is {MAX_ROWS:,}.")
     return accounts
+
+
+def _is_missing(cell: str, placeholders: list[str]) -> str:
+    if not placeholders:
+        return f"({cell} IS NULL)"
+    return f"({cell} IS NULL OR {label_sql(cell)} IN ({', '.join(map(literal, placeholders))}))"
 
 
 def _weight_sql(values: Values) -> str:

@@ -14,7 +14,9 @@ def read_funnel(db: Database, config: DataConfig, root: Path) -> tuple[Funnel, d
     """The rows whose user and item are in the SQL tables `users` and `items`, and their counts."""
     assert config.funnel and config.time_column
     columns = [config.user_column, config.item_column, config.time_column, config.funnel_column]
-    table = load_tables(db, "funnel", [config.funnel], root, columns)
+    table = load_tables(
+        db, "funnel", [config.funnel], root, columns, ids=columns[:2], in_step=columns[2:]
+    )
     values, codes = Values(table, config), [*HARD_KINDS, "ignored"]
     kinds = {name: codes.index(kind) for name, kind in config.funnel_stages.items()}
     kind = values.coded(config.funnel_column, kinds, "data.funnel_stages")

@@ -21,7 +21,8 @@ def read_histories(path: str, root: Path) -> dict[str, list[Any]]:
     with scratch_database() as db:
         columns = ["user_id", "item_id"]
         timed = "timestamp" in column_names(db, table, root, columns)
-        text = load_tables(db, "given", [table], root, columns + ["timestamp"] * timed)
+        times = ["timestamp"] * timed
+        text = load_tables(db, "given", [table], root, columns + times, ids=columns, in_step=times)
         values = Values(text, DataConfig(interactions=table))
         for column in columns:
             values.refuse(column, f"{text.cell(column)} IS NULL", "is empty.")

@@ -1,7 +1,9 @@
 """Reading all the declared tables into arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,12 @@ from recsys.data.reading.attributes import Attributes, finish_feature, read_attr
 from recsys.data.reading.declaration import DataConfig, Feature
 from recsys.data.reading.events import Accounts, read_events
 from recsys.data.reading.funnel import read_funnel
-from recsys.data.reading.sql import Database, scratch_database
+from recsys.data.reading.sql import Database, literal, scratch_database
+from recsys.data.reading.tables import Spellings
 from recsys.data.transforms import folded
 
 MAX_EVENT_TYPES = 100
+SPELT_TABLES = ("interactions", "items", "users")
 
 
 @dataclass
@@ -47,6 +51,8 @@ class Tables:
 
     event_types: list[str]
     """The values of `data.event_column`. `rows["kind"]` holds positions here."""
+    spellings: dict[str, Spellings]
+    """How the numbers and times of `interactions`, `items` and `users` are spelt. Plain JSON."""
 
     def loss_weights(self, rows: Columns) -> np.ndarray:
         """Return the rows' weights, with those outside `data.scenario` scaled."""
@@ -66,18 +72,33 @@ class Tables:
         return Histories(offsets, rows["item"], columns)
 
 
-def read_tables(config: DataConfig, root: Path, more_users: Sequence[str] = ()) -> Tables:
-    """`more_users` are numbered too, though no table may have them."""
+def read_tables(
+    config: DataConfig,
+    root: Path,
+    more_users: Sequence[str] = (),
+    spellings: Mapping[str, Spellings] | None = None,
+) -> Tables:
+    """Read the declared tables. `more_users` are numbered too, though no table may have them.
+
+    `spellings` are an earlier result's. They decide what these files leave open, such as `1.234`.
+    """
+    settled = {key: deepcopy((spellings or {}).get(key, {})) for key in SPELT_TABLES}
     with scratch_database(config.time_zone) as db:
+        accounts = read_events(db, config, root, settled["interactions"])
         items = read_attributes(
             *(db, config, root, config.items, config.item_column, config.item_features),
             title=config.title_column,
             listed=config.available_column,
+            spellings=settled["items"],
+            is_known=partial(_is_logged, db, "item"),
         )
         users = read_attributes(
-            db, config, root, config.users, config.user_column, config.user_features
+            *(db, config, root, config.users, config.user_column, config.user_features),
+            spellings=settled["users"],
+            is_known=partial(_is_logged, db, "user"),
         )
-        accounts = read_events(db, config, root)
+        settled["items"] |= items.spellings
+        settled["users"] |= users.spellings
         user_ids = _number(db, "user", [*users.ids, *more_users], accounts, config.min_user_events)
         item_ids = _number(db, "item", items.ids, accounts, config.min_item_events)
         contexts = _number_contexts(db, config.context_features)
@@ -108,7 +129,12 @@ def read_tables(config: DataConfig, root: Path, more_users: Sequence[str] = ()) 
         other_scenarios=config.other_scenarios,
         funnel=funnel,
         event_types=event_types,
+        spellings=settled,
     )
+
+
+def _is_logged(db: Database, side: str, id_: str) -> bool:
+    return bool(db.run(f"SELECT 1 FROM events WHERE {side} = {literal(id_)} LIMIT 1"))
 
 
 def _numbered_rows(

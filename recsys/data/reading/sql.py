@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 import duckdb
 import numpy as np
@@ -37,6 +38,10 @@ class Database:
 
     connection: duckdb.DuckDBPyConnection
     scratch: Path
+
+    def scratch_file(self) -> Path:
+        """Return a new path in the scratch folder."""
+        return self.scratch / f"{uuid4().hex}.txt"
 
     def run(self, query: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(query).fetchall()

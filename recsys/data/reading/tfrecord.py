@@ -1,10 +1,12 @@
 """Reading TFRecord files of `tf.train.Example`, without TensorFlow."""
 
+import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import IO, Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 from google_crc32c import value as crc32c
@@ -31,8 +33,13 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 """
 
 
-def read_examples(file: IO[bytes]) -> Iterator[dict[str, Any]]:
-    """One row a record. A list of one value is that value."""
+def starts_with_record(start: bytes) -> bool:
+    """Tell whether these first bytes of a file are a record's length and its checksum."""
+    return start[8:12] == _masked_crc(start[:8])
+
+
+def read_examples(file: IO[bytes], is_wanted: Callable[[str], bool]) -> Iterator[dict[str, Any]]:
+    """Yield a row for each record. A feature that is not wanted is left undecoded, as True."""
     number = 0
     while header := file.read(12):
         number += 1
@@ -41,20 +48,36 @@ def read_examples(file: IO[bytes]) -> Iterator[dict[str, Any]]:
             example = _example_class().FromString(_checked(file.read(length + 4), length, number))
         except DecodeError:
             raise OSError(f"record {number} is not a tf.train.Example") from None
-        row = {}
-        for entry in example.features.entries:
-            lists = entry.feature
-            values = [*map(bytes.decode, lists.bytes.value), *lists.floats.value, *lists.ints.value]
-            row[entry.key] = values[0] if len(values) == 1 else values or None
-        yield row
+        entries = example.features.entries
+        yield {each.key: _value(each.feature) if is_wanted(each.key) else True for each in entries}
+
+
+def _value(feature: Any) -> Any:
+    """A list of one value is that value."""
+    # The shortest text of a float32 is what was written: 0.7, and not 0.699999988.
+    floats = [float(str(np.float32(n))) for n in feature.floats.value]
+    numbers = [n if math.isfinite(n) else None for n in floats]
+    values = [*map(_text, feature.bytes.value), *numbers, *feature.ints.value]
+    return values[0] if len(values) == 1 else values or None
+
+
+def _text(value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.hex()
 
 
 def _checked(block: bytes, length: int, number: int) -> bytes:
     """The block's first `length` bytes, if the masked CRC that follows them is right."""
-    crc = crc32c(block[:length])
-    if block[length:] != struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF):
+    if block[length:] != _masked_crc(block[:length]):
         raise OSError(f"record {number} is cut short or damaged")
     return block[:length]
+
+
+def _masked_crc(block: bytes) -> bytes:
+    crc = crc32c(block)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 @cache

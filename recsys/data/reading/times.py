@@ -6,10 +6,14 @@ from recsys.data.reading.sql import literal
 from recsys.data.reading.tables import UsedRows
 
 DAY, UNIX_DAY = 86_400 * 10**9, 25_569
+CLOCK = r"(?i)\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?"
+NO_YEAR = rf"(\d\d?[-/.月]\d\d?[.日]?|\d\d?[- ]\pL{{3,9}}|\pL{{3,9}}[- ]+\d\d?)(,? +{CLOCK})?"
+UNITS = {"days": DAY, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1, "count": 10**9}
+"""Nanoseconds in each. A `count` is too small to be a Unix time, and only gives an order."""
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %I %p"]
 _NAMED_MONTHS = ["%d %b %y", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%a %d %b %Y"]
 _YEAR_FIRST = ["%Y %m %d", "%Y%m%d"]
-_DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}\b"
+_DAY_AND_MONTH = r"^(\d{1,2})[./ -]+(\d{1,2})[./, -]+\d{2,4}\b"
 _ZONE = r"(:[\d.]+(?: ?[AP]M)?)\s*(?:Z|UTC|GMT|(?:UTC|GMT)?([+-]\d\d(?::?\d\d)?))$"
 
 
@@ -31,19 +35,22 @@ class Spelling:
             "median(abs(number)) FROM "
             f"(SELECT cell, {_number('cell')} AS number FROM ({sample}))"
         )
-        if compact or (numeric or 0) < 0.5:
+        known = self.values.known(self.column, "time_unit")
+        if (compact and known != "count") or (numeric or 0) < 0.5:
             return None
-        if self._is_day_serial():
-            return DAY
         # Every unit reads 1973 to 2262 as a number in a range of its own.
-        unit = 10 ** (9 - 3 * sum(typical >= bound for bound in (1e11, 1e14, 1e17)))
+        bounds = (1e8, 1e11, 1e14, 1e17)
+        name = ("count", "s", "ms", "us", "ns")[sum(typical >= bound for bound in bounds)]
+        if name == "count":
+            name = "days" if known != "count" and self._is_day_serial() else known or name
+        unit = UNITS[self.values.settle(self.column, "time_unit", name)]
         if typical >= 1e11:
             self.values.refuse(
                 self.column,
                 f"TRY_CAST({self.cell} AS DOUBLE) * {unit} BETWEEN 1 AND 1e16",
                 "is in a coarser unit than the other times in the column.",
             )
-        return int(unit)
+        return unit
 
     def written(self) -> str:
         """SQL for a TIMESTAMPTZ."""
@@ -90,14 +97,16 @@ class Spelling:
             f"TRY_CAST(regexp_extract({self.cell}, '{_DAY_AND_MONTH}', {group}) AS INT)"
             for group in (1, 2)
         )
-        if self.values.any(f"{first} > 12"):
-            return True
-        if not self.values.any(f"{second} > 12"):
-            self.values.refuse(
-                self.column,
-                f"{first} != {second}",
-                "may have the day or the month first. Set data.day_first to true or false.",
-            )
+        for day, is_first in ((first, True), (second, False)):
+            if self.values.any(f"{day} > 12"):
+                return self.values.settle(self.column, "day_first", is_first)
+        if (known := self.values.known(self.column, "day_first")) is not None:
+            return known
+        self.values.refuse(
+            self.column,
+            f"{first} != {second}",
+            "may have the day or the month first. Set data.day_first to true or false.",
+        )
         return False
 
 

@@ -8,7 +8,7 @@ from recsys.common.labels import MAX_ID_LENGTH, WHOLE_NUMBER
 from recsys.data.reading.conditions import parse_condition
 from recsys.data.reading.sql import literal
 from recsys.data.reading.tables import UsedRows
-from recsys.data.reading.times import Spelling, seconds_sql, time_sql
+from recsys.data.reading.times import CLOCK, NO_YEAR, Spelling, seconds_sql, time_sql
 
 _TRUTH = "WHEN 'true' THEN '1' WHEN 'yes' THEN '1' WHEN 'false' THEN '0' WHEN 'no' THEN '0'"
 
@@ -23,17 +23,34 @@ def label_sql(cell: str) -> str:
     )
 
 
+def is_nested_sql(cell: str) -> str:
+    """Return SQL that holds for a list or an object, as JSON, Python or NumPy writes it."""
+    printed = literal(r"""^[\[{(]+\s*u?['"].*[\]})]$|^\[\s*\d+(\s+\d+)+\]$""")
+    starts = " OR ".join(f"prefix({cell}, '{bracket}')" for bracket in "[{(")
+    return f"CASE WHEN {starts} THEN json_valid({cell}) OR regexp_matches({cell}, {printed}) END"
+
+
 class Values(UsedRows):
     """Writes the SQL that reads each kind of column, after checking its cells."""
 
     def id(self, column: str) -> str:
         cell = self.table.cell(column)
-        self.refuse(
-            column,
-            rf"contains({cell}, '+') AND regexp_full_match({cell}, '\d[.,]\d+[eE]\+\d+')",
-            "is an id that was rounded as a number. Export the column as text.",
-        )
-        self.refuse(column, f"strlen({cell}) > {MAX_ID_LENGTH}", "is past the 512-byte id limit.")
+        rounded = rf"contains({cell}, '+') AND regexp_full_match({cell}, '\d[.,]\d+[eE]\+\d+')"
+        problems = {
+            is_nested_sql(cell): _nested_problem(column),
+            rounded: "is an id that was rounded as a number. Export the column as text.",
+            f"strlen({cell}) > {MAX_ID_LENGTH}": "is past the 512-byte id limit.",
+        }
+        # One pass over a long log, and more only to tell what is wrong.
+        if self.any(" OR ".join(f"({is_bad})" for is_bad in problems)):
+            for is_bad, problem in problems.items():
+                self.refuse(column, is_bad, problem)
+        return label_sql(cell)
+
+    def label(self, column: str) -> str:
+        """A category."""
+        cell = self.table.cell(column)
+        self.refuse(column, is_nested_sql(cell), f"{_nested_problem(column)} A list is `tags`.")
         return label_sql(cell)
 
     def coded(self, column: str, codes: Mapping[str, float], key: str) -> str:
@@ -49,7 +66,14 @@ class Values(UsedRows):
         cell = self._present(column)
         number = f"TRY_CAST({cell} AS DOUBLE)"
         semicolons = any(file.delimiter == ";" for file in self.table.files)
-        if semicolons or self.config.decimal_mark or self.any(self._unread(cell, number)):
+        # Other formats store a number as a number, whose point is then no matter of spelling.
+        is_text = any(file.delimiter for file in self.table.files)
+        had_commas = is_text and self.known(column, "decimal_mark") == ","
+        may_group = semicolons or had_commas or self.config.decimal_mark
+        if not (may_group or self.any(self._unread(cell, number))):
+            if self.any(f"contains({cell}, '.')"):
+                self.settle(column, "decimal_mark", ".")
+        else:
             bare = (
                 rf"regexp_replace(replace(CASE lower({cell}) {_TRUTH} ELSE {cell} END, '−', '-'), "
                 r"'[\s\p{Z}\p{Sc}''’]', '', 'g')"
@@ -108,11 +132,18 @@ class Values(UsedRows):
         return Spelling(self, column, self._present(column))
 
     def _dated(self, column: str, moment: str) -> str:
-        self.refuse(
-            column,
-            f"{self._present(column)} IS NOT NULL AND {moment} IS NULL",
-            "is not a date or time. If it means 'no value', add it to data.missing_values.",
-        )
+        cell = self.table.cell(column)
+        unread = f"{self._present(column)} IS NOT NULL AND {moment} IS NULL"
+        if self.any(unread):
+            problems = {
+                is_nested_sql(cell): _nested_problem(column),
+                f"regexp_full_match({cell}, '{NO_YEAR}')": "has no year. Add one to the column.",
+                f"regexp_full_match({cell}, '{CLOCK}')": "has no date. Join the date to it.",
+                "true": "is not a date or time. If it means 'no value', add it to "
+                "data.missing_values.",
+            }
+            for is_bad, problem in problems.items():
+                self.refuse(column, f"{unread} AND ({is_bad})", problem)
         return moment
 
     def _decimal_mark(self, column: str, bare: str, semicolons: bool) -> str:
@@ -121,7 +152,9 @@ class Values(UsedRows):
             last = rf"regexp_matches({bare}, '^[^{mark}]*[{mark}]\d+([eE].*)?$')"
             grouped = rf"regexp_matches({bare}, '[{other}]\d+[{other}]\d{{3}}$')"
             if self.any(f"({last} AND NOT {either}) OR {grouped}"):
-                return mark
+                return self.settle(column, "decimal_mark", mark)
+        if known := self.known(column, "decimal_mark"):
+            return known
         self.refuse(
             column,
             either if semicolons else f"{either} AND contains({bare}, ',')",
@@ -132,6 +165,10 @@ class Values(UsedRows):
     @staticmethod
     def _unread(cell: str, number: str) -> str:
         return f"{cell} IS NOT NULL AND isfinite({number}) IS NOT TRUE"
+
+
+def _nested_problem(column: str) -> str:
+    return f"is a list or an object, and not one value. Name a field of it, as in `{column}.id`."
 
 
 def _comparable(text: str) -> str:

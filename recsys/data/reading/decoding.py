@@ -1,0 +1,54 @@
+"""Turning a file's bytes into text."""
+
+import codecs
+import io
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import filterfalse, islice
+from pathlib import Path
+from typing import IO
+
+import chardet
+
+from recsys.common.errors import DataError
+from recsys.data.reading.files import refuse_too_large
+from recsys.data.reading.unpacking import open_bytes
+
+logger = logging.getLogger(__name__)
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "gb18030", "cp932", "cp949"]
+
+
+def encoding_of(path: Path, lines: int | None = None) -> str:
+    """Return the encoding that chardet finds in the file's first `lines`, or in all of it."""
+    with open_bytes(path) as file:
+        telling = b"".join(islice(filterfalse(bytes.isascii, islice(file, lines)), 1000))
+    found = chardet.detect(telling, include_encodings=ENCODINGS)["encoding"]
+    if found is None:
+        raise DataError(f"{path} is not text, or not in a usual encoding. Declare its `encoding`.")
+    name = codecs.lookup(found).name
+    if not name.startswith("utf") and lines is None:
+        logger.info("Reading %s as %s. If that is wrong, declare its `encoding`.", path.name, name)
+    return name
+
+
+@contextmanager
+def open_text(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
+    """Open a file as text in which every line ends in a line feed."""
+    with open_bytes(path) as file:
+        try:
+            yield io.TextIOWrapper(file, encoding)
+        except UnicodeError as error:
+            raise DataError(
+                f"{path} is not all {encoding} text ({error}). "
+                "Declare its encoding, as in `{path: ..., encoding: cp1252}`."
+            ) from None
+
+
+def text_blocks(path: Path, encoding: str) -> Iterator[str]:
+    """Yield a file's text in blocks of whole lines, without byte order marks."""
+    size = 0
+    with open_text(path, encoding) as file:
+        while block := file.read(2**20) + file.readline():
+            refuse_too_large(path, size := size + len(block))
+            yield block.replace("\ufeff", "")
