@@ -55,7 +55,7 @@ def test_columns_filters_and_kinds_are_proposed(tmp_path):
 
 
 def test_file_order_is_not_assumed_to_be_time(tmp_path):
-    (tmp_path / "lists.txt").write_text("".join(f"{n} 1 2 {n + 5}\n" for n in range(50)))
+    (tmp_path / "lists.txt").write_text("".join(f"{n} 1 2{' 3' * (n % 3)}\n" for n in range(50)))
     cli("init", tmp_path / "p", "--interactions", tmp_path / "lists.txt")
     config = Config.load(tmp_path / "p")
     assert (config.data.interactions.format, config.data.file_order_is_time) == ("sequences", False)

@@ -15,6 +15,7 @@ from recsys.data.transforms import TRANSFER, Kind
 
 Format = Literal["csv", "parquet", "json", "xlsx", "tfrecord", "sequences"]
 Quoting = Literal["doubled", "backslash", "none"]
+MISSING_VALUES = ["NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "\\N"]
 
 
 def _shorthand(key: str) -> BeforeValidator:
@@ -133,7 +134,7 @@ class DataConfig(Settings):
     """Whether 01/02/2024 is in February. Needed only when no date in the column tells."""
     decimal_mark: Literal[".", ","] | None = None
     """Whether 1,234 is a little over one. Needed only when no number in the column tells."""
-    missing_values: list[str] = ["NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "\\N"]
+    missing_values: list[str] = MISSING_VALUES
     """Spellings of an absent number or date. They do not apply to ids."""
     missing_user_ids: list[str] = []
     """Placeholders in the log, such as `NULL`. Their rows are dropped as having no user."""

@@ -154,9 +154,8 @@ def _refuse_swallowed_rows(db: Database, file: OpenFile, fewest: int, most: int)
         for place in range(most)
     )
     cells = [f"c{place}" for place in range(most)]
-    if most < 2 or not db.run(
-        f"FROM {file.relation} WHERE {' OR '.join(f'contains({c}, chr(10))' for c in cells)} LIMIT 1"
-    ):
+    has_break = " OR ".join(f"contains({cell}, chr(10))" for cell in cells)
+    if most < 2 or not db.run(f"FROM {file.relation} WHERE {has_break} LIMIT 1"):
         return
     holds_rows = " OR ".join(
         f"(contains({cell}, chr(10)) AND contains({cell}, {literal(file.delimiter)}) "

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 import clevercsv
+from clevercsv.dialect import SimpleDialect
 
 from recsys.data.reading.declaration import Quoting, Table
 from recsys.data.reading.sql import file_literal, literal
@@ -55,10 +56,11 @@ def dialect_of(table: Table, text: Path) -> Dialect:
     # Times hold colons and titles hold spaces, so those two are offered only by the first line.
     offered = [*",;\t|", *":" * ("::" in first[0]), *" " * set(",;\t|").isdisjoint(first[0])]
     delimiters = [table.delimiter[0]] if table.delimiter else offered
-    found = clevercsv.Sniffer().sniff(sample, delimiters) or clevercsv.dialect.SimpleDialect(
-        ",", '"', ""
-    )
-    delimiter = table.delimiter or {":": "::", "": ","}.get(found.delimiter, found.delimiter)
+    found = clevercsv.Sniffer().sniff(sample, delimiters)
+    if not (found and found.delimiter):
+        # One column, or quotes so broken that the strict reading will name their row.
+        found = SimpleDialect(max(delimiters, key=first[0].count), '"', "")
+    delimiter = table.delimiter or found.delimiter.replace(":", "::")
     quoting: Quoting = "backslash" if found.escapechar == "\\" and '\\"' in sample else "doubled"
     # Whatever writes commas or semicolons also quotes, so a stray quote there is damage.
     if '"' in sample and not found.quotechar and delimiter not in ",;":

@@ -4,10 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from recsys.common.labels import split_tags
 from recsys.data.reading.cells import column_key
-from recsys.data.reading.tables import TextTable
+from recsys.data.reading.declaration import MISSING_VALUES
 from recsys.data.transforms import words
-from recsys.project.columns import looks_like_a_time
+from recsys.project.init.names import looks_like_a_time, spaced
+from recsys.project.init.sample import Sample
+from recsys.project.init.times import DAY_NUMBER, WRITTEN_DATE
 
 _OUTCOME = re.compile(
     r"(^| )(rating|rated|score|star|like|click|view|play|watch|sale|sold|purchase|order|review|"
@@ -17,8 +20,12 @@ _OUTCOME = re.compile(
 _PERSONAL = re.compile(
     r"(^| )(e ?mail|phone|password|address|ssn|url|link|(first|full|user) ?name)( |$)"
 )
-_CODE = re.compile(r"(^| )(id|code|zip|type|category|class|status|occupation|onehot|group)( |\d|$)")
+_CODE = re.compile(
+    r"(^| )(id|code|zip|type|category|class|status|occupation|onehot|group)( |\d|$)| no$"
+)
 _TAGS = re.compile(r"(^| )(tags?|genres?|keywords|categories|labels|interests|标签)$")
+_DATED = re.compile(r"\b(date|listed|released?|launch(ed)?|published|created|added|joined|born)\b")
+_SHORT_DATE = r"\d\d[-.]\d\d[-.]\d\d( .*)?"
 _TEXT = re.compile(r"title|name|desc|text|summary|bio|abstract|标题|名称|描述|简介")
 
 
@@ -31,11 +38,11 @@ class Guess:
     reason: str = ""
 
 
-def guess_kind(table: TextTable, column: str, is_user: bool) -> Guess:
+def guess_kind(table: Sample, column: str, is_user: bool) -> Guess:
     """Guess a column's kind from its name and its cells."""
-    cell = table.cell(column)
-    cells = table.db.column(f"SELECT {cell} FROM {table.name} WHERE {cell} IS NOT NULL")
-    name = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.split(":")[0])).lower()
+    absent = {value.lower() for value in MISSING_VALUES}
+    cells = [cell for cell in table.cells(column) if cell.lower() not in absent]
+    name = spaced(column)
     if _OUTCOME.search(name) and not _TEXT.search(name) and "type" not in name:
         return Guess(reason="it may count events, later ones included")
     if _PERSONAL.search(name) or (is_user and column_key(column) == "name"):
@@ -44,8 +51,14 @@ def guess_kind(table: TextTable, column: str, is_user: bool) -> Guess:
         return Guess(reason="it has one value at most")
 
     def share(pattern: str) -> float:
-        return sum(bool(re.search(pattern, cell)) for cell in cells) / len(cells)
+        return sum(bool(re.search(pattern, cell, re.IGNORECASE)) for cell in cells) / len(cells)
 
+    if "." in column and len(cells) < 0.1 * table.rows:
+        return Guess(reason="few rows have it")
+    if share(r"""^\{\s*u?["'][^"']*["']\s*:"""):
+        return Guess(reason="it holds objects, which are no labels")
+    if share(r"^\[\s*\{") and not any(map(split_tags, cells)):
+        return Guess(reason="it holds lists of objects that have no name")
     if column.endswith(":float_seq") or (
         share(r"^\[?\s*(-?[\d.]+(e[+-]?\d+)?[,;|\s]+){2,}-?[\d.]+(e[+-]?\d+)?\s*\]?$") > 0.9
         and share(r"\d\.\d") > 0.9
@@ -54,11 +67,17 @@ def guess_kind(table: TextTable, column: str, is_user: bool) -> Guess:
         return Guess("vector")
     if column.endswith(":token_seq") and not _TEXT.search(name):
         return Guess({"kind": "tags", "separator": " "})
-    if _TAGS.search(name) or share(r"\w\|\w") > 0.1 or share(r"^\[.*\]$") > 0.9:
+    if (
+        _TAGS.search(name)
+        or share(r"\w\|\w") > 0.1
+        or (share(r"^\[.*\]$") > 0.9 or share(r"""^\[\s*(u?["'{\[].*|[\d\s,]*)\]$"""))
+    ):
         return Guess("tags")
     is_numeric = share(r"^[-+(\s$€£¥]*[\d.,\s]+(e[+-]?\d+)?[\s$€£¥%)]*$") > 0.8
-    written = share(r"^\d{1,4}[-/.年]\w{1,3}[-/.月]\d{1,4}|^\w{3,9} \d{1,2},? \d{4}") > 0.8
-    if written or (looks_like_a_time(column) and share(r"^\d{8,}") > 0.8):
+    is_dated = looks_like_a_time(column) or re.search(_DATED, name)
+    if table.share(column, f"{WRITTEN_DATE}|{_SHORT_DATE}") > 0.8 or (
+        is_dated and table.share(column, rf"\d{{8,}}(\.\d+)?|{DAY_NUMBER}") > 0.8
+    ):
         return Guess("date")
     if (
         is_numeric

@@ -1,0 +1,1 @@
+"""How `recsys init` judges the columns of a user's files."""
