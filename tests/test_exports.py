@@ -90,6 +90,8 @@ def test_a_stray_quote_is_text_between_tabs_and_refused_between_commas(tmp_path,
 def test_prose_of_several_lines_is_not_taken_for_swallowed_rows(tmp_path):
     rows = titled({1: "Good\nred, big, and cheap", 2: "One, two\nthree", 3: "Dear all,\n\nBye"})
     assert cells(tmp_path, text_of([HEADER, *rows])) == rows
+    with pytest.raises(DataError, match="row 32 opens a quote that takes in the rows after it"):
+        cells(tmp_path, text_of([HEADER, *rows]) + 'u1,i1,"Open\nu2,i2,12"\n')
 
 
 def test_a_note_under_no_name_is_ignored_but_a_long_row_is_not(tmp_path):

@@ -5,7 +5,7 @@ import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import filterfalse, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -22,7 +22,9 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "gb18030", "cp9
 def encoding_of(path: Path, lines: int | None = None) -> str:
     """Return the encoding that chardet finds in the file's first `lines`, or in all of it."""
     with open_bytes(path) as file:
-        telling = b"".join(islice(filterfalse(bytes.isascii, islice(file, lines)), 1000))
+        telling = b"".join(
+            islice((line for line in islice(file, lines) if not line.isascii()), 999)
+        )
     found = chardet.detect(telling, include_encodings=ENCODINGS)["encoding"]
     if found is None:
         raise DataError(f"{path} is not text, or not in a usual encoding. Declare its `encoding`.")

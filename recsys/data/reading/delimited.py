@@ -162,13 +162,16 @@ def _refuse_swallowed_rows(db: Database, file: OpenFile, fewest: int, most: int)
         f"AND regexp_full_match({cell}, {literal(shape)}))"
         for cell, shape in zip(cells, shapes, strict=True)
     )
-    # Prose has that shape by chance, but seldom over many lines or in most cells that have a break.
+    # Prose has that shape by chance. It seldom keeps it for many lines, or in most cells that have
+    # a break, or starts its next line with a number or a code like the row's own first cell.
+    text, masked = f"concat({', '.join(cells)})", r"regexp_replace({}, '\d+', '0', 'g')"
+    next_line = masked.format(f"split_part({text}, chr(10), 2)")
+    starts_alike = f"prefix({next_line}, {masked.format('c0')} || {literal(file.delimiter)})"
     record = db.value(
         "SELECT if(avg(holds_rows::INT) >= 0.5, min(record) FILTER (holds_rows), "
-        "min(record) FILTER (holds_rows AND lines > 6)) "
-        f"FROM (SELECT record, ({holds_rows}) IS TRUE AS holds_rows, "
-        f"len(split(concat({', '.join(cells)}), chr(10))) AS lines FROM {file.relation} "
-        "WHERE lines > 1)"
+        "min(record) FILTER (holds_rows AND is_telling)) "
+        f"FROM (SELECT record, ({holds_rows}) IS TRUE AS holds_rows, {starts_alike} OR "
+        f"len(split({text}, chr(10))) > 6 AS is_telling FROM {file.relation} WHERE {has_break})"
     )
     if record:
         raise DataError(

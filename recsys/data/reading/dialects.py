@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -50,19 +51,25 @@ class Dialect:
 def dialect_of(table: Table, text: Path) -> Dialect:
     """Return the declared dialect, with what it leaves open as CleverCSV finds it."""
     with text.open(encoding="utf-8") as file:
-        first = [*islice(filter(str.strip, file), 100)] or [""]
+        first = [*islice(filter(str.strip, file), 50)] or [""]
         quoted = [*islice((line for line in islice(file, 10**6) if '"' in line), 200)]
     sample = "".join(first + quoted)[: 2**16]
     # Times hold colons and titles hold spaces, so those two are offered only by the first line.
     offered = [*",;\t|", *":" * ("::" in first[0]), *" " * set(",;\t|").isdisjoint(first[0])]
     delimiters = [table.delimiter[0]] if table.delimiter else offered
-    found = clevercsv.Sniffer().sniff(sample, delimiters)
+    found = _sniff(sample, tuple(delimiters))
     if not (found and found.delimiter):
         # One column, or quotes so broken that the strict reading will name their row.
         found = SimpleDialect(max(delimiters, key=first[0].count), '"', "")
-    delimiter = table.delimiter or found.delimiter.replace(":", "::")
+    delimiter = table.delimiter or str(found.delimiter).replace(":", "::")
     quoting: Quoting = "backslash" if found.escapechar == "\\" and '\\"' in sample else "doubled"
     # Whatever writes commas or semicolons also quotes, so a stray quote there is damage.
     if '"' in sample and not found.quotechar and delimiter not in ",;":
         quoting = "none"
     return Dialect(delimiter, table.quoting or quoting)
+
+
+@lru_cache(maxsize=8)
+def _sniff(sample: str, delimiters: tuple[str, ...]) -> SimpleDialect | None:
+    """It is slow, and `recsys init` opens a file several times."""
+    return clevercsv.Sniffer().sniff(sample, delimiters)

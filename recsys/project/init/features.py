@@ -1,5 +1,7 @@
 """Proposing the features of an item or user table."""
 
+from typing import Any
+
 from recsys.data.reading.cells import column_key
 from recsys.data.reading.nested import Column
 from recsys.data.reading.sql import Database
@@ -36,7 +38,7 @@ def propose_features(
     fields = [name for name in names if "." in name]
     names = [name for name in names if name not in fields[MAX_FIELDS:]]
     sample = Sample.load(db, "sample", table, [key, *names], [key], limit=FEATURE_SAMPLE_ROWS)
-    features = {}
+    features: dict[str, Any] = {}
     for name in names:
         guess = guess_kind(sample, name, side == "user")
         if not guess.feature:

@@ -68,7 +68,7 @@ class LogJudge:
 
     def choose(self, side: str, table: list[Column] | None) -> str | None:
         """Choose the user or item column. Return the key of its `table`, if it has one."""
-        options, joins = self.options[side], []
+        options, joins = self.options[side], list[ids.Join]()
         if table is not None:
             joins, is_whole = self._joins(side, [each.name for each in table if not each.is_object])
             options = list(dict.fromkeys(join.column for join in joins))
@@ -121,10 +121,12 @@ class LogJudge:
             return [stated]
         # `item_ids` or `products` is the item, if it is a list.
         plural = {name.removesuffix("s"): name for name in self.names if self.lists[name]}
-        found = [*candidates(side, self.names)] or [*map(plural.get, candidates(side, [*plural]))]
+        found = [*candidates(side, self.names)] or [
+            plural[name] for name in candidates(side, [*plural])
+        ]
         if not found:
             raise undecided(side, self.names, self.path)
-        return [str(name) for name in found]
+        return found
 
     def _load(self) -> Sample:
         table, keys = (

@@ -96,11 +96,12 @@ class Sample:
         )
 
     def share(self, column: str, pattern: str) -> float:
-        """Return the share of a column's cells that match a regular expression in full."""
+        """Return the share of a column's first cells that match a regular expression in full."""
         cell = self.cell(column)
         matches = f"regexp_full_match({cell}, {literal(pattern)})::INT"
         is_real = f"lower({cell}) NOT IN ({', '.join(map(literal, PLACEHOLDERS))})"
-        return self.value(f"avg({matches}) FILTER ({is_real})") or 0.0
+        first = f"(SELECT {cell} FROM {self.text.name} WHERE {is_real} LIMIT 10000)"
+        return self.text.db.value(f"SELECT avg({matches}) FROM {first}") or 0.0
 
     def joined(self, column: str, other: "Sample", key: str) -> float:
         """Return the share of a column's different values that `other` has as a `key`."""
