@@ -169,6 +169,12 @@ def test_one_late_word_tells_the_encoding(tmp_path, encoding, title):
     assert cells(tmp_path, text_of([HEADER, *rows]).encode(encoding)) == rows
 
 
+def test_one_long_line_and_a_stray_nul_are_read(tmp_path):
+    records = [*RECORDS * 300, dict(zip(HEADER, ["u", "i", "Größe"], strict=True))]
+    assert cells(tmp_path, json.dumps(records, ensure_ascii=False))[-1][2] == "Größe"
+    assert cells(tmp_path, text_of([HEADER, *titled({0: "Thing 0\0"})])) == ROWS
+
+
 def test_an_encoding_can_be_declared(tmp_path):
     rows = titled({0: "Кружка"})
     content = text_of([HEADER, *rows]).encode("koi8_r")

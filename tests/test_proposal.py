@@ -99,6 +99,12 @@ def test_a_dislike_or_a_removal_never_counts(tmp_path, column, types, positives,
     assert from_files(tmp_path, **data).report["positives"] == positives
 
 
+@pytest.mark.parametrize("minus_one", ["-1", "−1", "(1)", "1-", "－１"])
+def test_returns_are_filtered_however_they_are_written(tmp_path, minus_one):
+    data = proposed(tmp_path, quantity=cycle(1, 2, minus_one)).data
+    assert from_files(tmp_path, **data).report["dropped"] == {"filter: quantity > 0": 100}
+
+
 def test_a_placeholder_is_missing_only_if_it_is_far_too_frequent(tmp_path):
     users = ["NA" if user == "u9" else user for user in USERS]
     items = ["(not set)" if n % 3 == 0 else item for n, item in enumerate(ITEMS)]

@@ -10,7 +10,7 @@ _QUOTED = r"""(?:"[^"]*"|'[^']*'|`[^`]*`)"""
 _WITH_SIGN = re.compile(
     rf"({_QUOTED}|(?!`)(?:(?!\sin\s*[\[(])[^<>=])+?)\s*([<>!=]=|[<>=])\s*([^<>=].*)"
 )
-_WITH_WORD = re.compile(r"(.+?)\s+((?:not )?(?:in(?=\s*[\[(])|starts with))\s*(.+)")
+_WITH_WORD = re.compile(r"(.+?)\s+((?:not )?(?:in(?=\s*[\[(])|starts with))\s*(.+)", re.DOTALL)
 _SECOND_COMPARISON = re.compile(r"\s(and|or)\s.*([<>=]|\sin\s*[\[(])", re.IGNORECASE)
 
 

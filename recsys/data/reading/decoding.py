@@ -5,6 +5,7 @@ import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -19,17 +20,18 @@ logger = logging.getLogger(__name__)
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "gb18030", "cp932", "cp949"]
 
 
-def encoding_of(path: Path, lines: int | None = None) -> str:
-    """Return the encoding that chardet finds in the file's first `lines`, or in all of it."""
+def encoding_of(path: Path, is_sample: bool = False) -> str:
+    """Return the encoding that chardet finds in a file, or in its first 256 MB for a sample."""
     with open_bytes(path) as file:
-        telling = b"".join(
-            islice((line for line in islice(file, lines) if not line.isascii()), 999)
-        )
+        blocks = islice(iter(partial(file.read, 2**16), b""), 2**12 if is_sample else None)
+        # Plain lines say nothing of the encoding, and would drown the few that do.
+        lines = (line for block in blocks if not block.isascii() for line in block.splitlines(True))
+        telling = b"".join(islice((line for line in lines if not line.isascii()), 1000))
     found = chardet.detect(telling, include_encodings=ENCODINGS)["encoding"]
     if found is None:
         raise DataError(f"{path} is not text, or not in a usual encoding. Declare its `encoding`.")
     name = codecs.lookup(found).name
-    if not name.startswith("utf") and lines is None:
+    if not name.startswith("utf") and not is_sample:
         logger.info("Reading %s as %s. If that is wrong, declare its `encoding`.", path.name, name)
     return name
 

@@ -37,7 +37,7 @@ def copy_text(file: TableFile) -> TextCopy:
     """Decode as much of a file as is wanted into the scratch folder."""
     # Titles, blank lines and cells of several lines take lines too.
     lines = file.limit and 2 * file.limit + 1000
-    encoding = file.table.encoding or encoding_of(file.path, lines)
+    encoding = file.table.encoding or encoding_of(file.path, is_sample=bool(lines))
     copy, written = TextCopy(file.db.scratch_file()), 0
     with copy.path.open("w", encoding="utf-8", newline="") as target:
         for block in text_blocks(file.path, encoding):
@@ -168,8 +168,8 @@ def _refuse_swallowed_rows(db: Database, file: OpenFile, fewest: int, most: int)
     next_line = masked.format(f"split_part({text}, chr(10), 2)")
     starts_alike = f"prefix({next_line}, {masked.format('c0')} || {literal(file.delimiter)})"
     record = db.value(
-        "SELECT if(avg(holds_rows::INT) >= 0.5, min(record) FILTER (holds_rows), "
-        "min(record) FILTER (holds_rows AND is_telling)) "
+        "SELECT coalesce(min(record) FILTER (holds_rows AND is_telling), "
+        "if(avg(holds_rows::INT) >= 0.5, min(record) FILTER (holds_rows), NULL)) "
         f"FROM (SELECT record, ({holds_rows}) IS TRUE AS holds_rows, {starts_alike} OR "
         f"len(split({text}, chr(10))) > 6 AS is_telling FROM {file.relation} WHERE {has_break})"
     )

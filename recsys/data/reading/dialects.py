@@ -53,7 +53,7 @@ def dialect_of(table: Table, text: Path) -> Dialect:
     with text.open(encoding="utf-8") as file:
         first = [*islice(filter(str.strip, file), 50)] or [""]
         quoted = [*islice((line for line in islice(file, 10**6) if '"' in line), 200)]
-    sample = "".join(first + quoted)[: 2**16]
+    sample = "".join(first + quoted)[: 2**16].replace("\0", "")
     # Times hold colons and titles hold spaces, so those two are offered only by the first line.
     offered = [*",;\t|", *":" * ("::" in first[0]), *" " * set(",;\t|").isdisjoint(first[0])]
     delimiters = [table.delimiter[0]] if table.delimiter else offered

@@ -60,7 +60,7 @@ def _as_text(column: str, kind: str) -> str:
 
 
 def _json(file: TableFile) -> OpenFile:
-    encoding = file.table.encoding or encoding_of(file.path, file.limit)
+    encoding = file.table.encoding or encoding_of(file.path, is_sample=bool(file.limit))
     with open_text(file.path, encoding) as text:
         if re.match(r"[\s\[]*\{\s*u?'", text.read(100)):
             raise DataError(

@@ -10,6 +10,7 @@ from recsys.data.reading.sql import literal
 from recsys.data.reading.tables import UsedRows
 from recsys.data.reading.times import CLOCK, NO_YEAR, Spelling, seconds_sql, time_sql
 
+_WIDE = "'−－．，０１２３４５６７８９', '--.,0123456789'"
 _TRUTH = "WHEN 'true' THEN '1' WHEN 'yes' THEN '1' WHEN 'false' THEN '0' WHEN 'no' THEN '0'"
 
 
@@ -75,10 +76,11 @@ class Values(UsedRows):
                 self.settle(column, "decimal_mark", ".")
         else:
             bare = (
-                rf"regexp_replace(replace(CASE lower({cell}) {_TRUTH} ELSE {cell} END, '−', '-'), "
+                f"regexp_replace(translate(CASE lower({cell}) {_TRUTH} ELSE {cell} END, {_WIDE}), "
                 r"'[\s\p{Z}\p{Sc}''’]', '', 'g')"
             )
-            bare = rf"regexp_replace(regexp_replace({bare}, '^\((.*)\)$', '-\1'), '%$', 'e-2')"
+            bare = rf"regexp_replace({bare}, '^\((.*)\)$|^(.*\d)-$', '-\1\2')"
+            bare = f"regexp_replace({bare}, '%$', 'e-2')"
             mark = self.config.decimal_mark or self._decimal_mark(column, bare, semicolons)
             group = "," if mark == "." else "."
             shape = rf"[+-]?(\d*|\d{{1,3}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{mark}]\d*)?"

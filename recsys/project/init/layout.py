@@ -26,7 +26,7 @@ def holds_sequences(table: Table) -> bool:
     with reading(path):
         if table.format or table.columns or table.delimiter or format_of(path) != "csv":
             return False
-        with open_text(path, table.encoding or encoding_of(path, _LINES)) as file:
+        with open_text(path, table.encoding or encoding_of(path, is_sample=True)) as file:
             lines = [words for line in islice(file, _LINES) if (words := line.split())]
     return (
         len({len(words) for words in lines}) > 1

@@ -21,7 +21,7 @@ from recsys.project.init.names import (
     undecided,
 )
 from recsys.project.init.sample import Sample
-from recsys.project.init.signals import propose_signals
+from recsys.project.init.signals import is_signal, propose_signals
 from recsys.project.init.times import propose_time
 
 REPEATS_ABOVE = 0.15
@@ -139,7 +139,8 @@ class LogJudge:
         self._loaded = state
         stated = [self.data.get(f"{role}_column") for role in ("time", "event")]
         times = [name for name in self.names if candidates("time", [name.removesuffix("s")])]
-        in_step = [*filter(None, stated), *(name for name in times if "." not in name)]
+        beside = [*times, *filter(is_signal, self.names)]
+        in_step = [*filter(None, stated), *(name for name in beside if "." not in name)]
         named = [name for options in self.options.values() for name in options]
         columns = [*named, *in_step, *candidates("time", self.names), *self.names[:MAX_COLUMNS]]
         return Sample.load(self.db, "log", table, columns, keys, in_step)

@@ -69,12 +69,13 @@ class Sample:
         """Return the values that are spelt like an absence and hold far more rows than an id."""
         counts = self.counts(column)
         real = [n for value, n in counts.items() if value.lower() not in PLACEHOLDERS] or [0]
-        # Ids are often numbered by popularity, so 0 must far outdo even the most frequent.
+        # These two are often real ids, so they must far outdo even the most frequent one.
+        bars = {"na": 2 * real[0], "0": 5 * real[0]}
         return {
             value: count
             for value, count in counts.items()
             if value.lower() in PLACEHOLDERS
-            and count > (5 * real[0] if value == "0" else 3 * real[len(real) // 10])
+            and count > bars.get(value.lower(), 3 * real[len(real) // 10])
             and count >= 5
         }
 

@@ -11,16 +11,16 @@ from recsys.project.init.sample import Sample
 _CLICKS = re.compile(r"(is)?click(ed)?|label")
 _DISLIKES = re.compile(r"(is)?(disliked?|hated?|removed)")
 _QUANTITIES = re.compile(r"(lineitem)?(quantity|qty)")
-_RATINGS = re.compile(r"(book)?rating|overall|vote")
+_RATINGS = re.compile(r"(book)?ratings?|overall|votes?")
 _TYPES = re.compile(
-    r"(event|action|behaviou?r|feedback|interaction|activity|reaction|engagement)(type|name|kind)?"
+    r"(event|action|behaviou?r|feedback|interaction|activity|reaction|engagement)(type|name|kind)?s?"
     r"|行为(类型)?|事件(类型)?"
 )
 _AGAINST = re.compile(
-    r"\b(dis ?lik|un ?(lik|fav|follow|sav|subscrib|star|bookmark|pin|watch|wish|cart)|remov|delet|"
-    r"refund|return|cancel|skip|hid(e|den)|hat(e|ed)\b|block|report|reject|dismiss|abandon|"
+    r"\b(dis lik|un ?(lik|fav|follow|sav|subscrib|star|bookmark|pin|watch|wish|cart)|delet|"
+    r"return|skip|hid(e|den)|hat(e|ed)\b|block|report|reject|dismiss|abandon|"
     r"muted?\b|down ?vot|(thumbs? ?|vote )down|not? (interest|lik|for)|negative|swipe left)"
-    r"|不喜欢|取消|删除|退[货款]"
+    r"|dislik|remov|refund|cancel|不喜欢|取消|删除|退[货款]"
 )
 _SHOWN = re.compile(r"impression|\bexpos|^shown?$|item list$|list viewed|曝光")
 _FOR = re.compile(
@@ -38,7 +38,8 @@ def propose_signals(log: Sample, proposal: Proposal) -> None:
         return [column for column in columns if any(map(pattern.fullmatch, keys_of(column)))]
 
     def has_negatives(column: str) -> bool:
-        return bool(log.value(f"bool_or(regexp_matches({log.cell(column)}, '^-.*[1-9]'))"))
+        negative = "'^[-−－(].*[^0.,)]|[0-9]-$'"
+        return bool(log.value(f"bool_or(regexp_matches({log.cell(column)}, {negative}))"))
 
     for column in filter(has_negatives, named(_QUANTITIES)):
         proposal.offer("filters", [f"{quoted(column)} > 0"], "negative quantities are returns")
@@ -63,6 +64,12 @@ def propose_signals(log: Sample, proposal: Proposal) -> None:
             proposal.hints.append(
                 f"Every row counts. To narrow that by {column}, set data.positives."
             )
+
+
+def is_signal(column: str) -> bool:
+    """Tell whether a column's name suggests that it says which rows count."""
+    patterns = (_CLICKS, _DISLIKES, _QUANTITIES, _RATINGS, _TYPES)
+    return any(pattern.fullmatch(key) for pattern in patterns for key in keys_of(column))
 
 
 def _is_flag(log: Sample, column: str) -> bool:
@@ -99,7 +106,7 @@ def _propose_types(
     against = [name for name in types if _AGAINST.search(words[name])]
     shown = [name for name in types if _SHOWN.search(words[name]) and name not in against]
     counted = [name for name in types if name not in against + shown]
-    is_full = log.value(f"count({log.cell(column)})") == log.rows
+    is_full = log.value(f"count({log.cell(column)})") > 0.95 * log.rows
     # With an event column, a row that is no positive is history. An impression should not be.
     if is_full and not (has_impressions or shown):
         proposal.offer("event_column", column, "every type is history; positives are predicted")
