@@ -8,7 +8,7 @@ from pydantic import AfterValidator
 
 _QUOTED = r"""(?:"[^"]*"|'[^']*'|`[^`]*`)"""
 _WITH_SIGN = re.compile(
-    rf"({_QUOTED}|(?!`)(?:(?!\sin\s*[\[(])[^<>=])+?)\s*([<>!=]=|[<>=])\s*([^<>=].*)"
+    rf"({_QUOTED}|(?!`)(?:(?!\sin\s*[\[(])[^<>=])+?)\s*([<>!=]=|[<>=])\s*([^<>=].*)", re.DOTALL
 )
 _WITH_WORD = re.compile(r"(.+?)\s+((?:not )?(?:in(?=\s*[\[(])|starts with))\s*(.+)", re.DOTALL)
 _SECOND_COMPARISON = re.compile(r"\s(and|or)\s.*([<>=]|\sin\s*[\[(])", re.IGNORECASE)

@@ -145,8 +145,10 @@ def _refuse_swallowed_rows(db: Database, file: OpenFile, fewest: int, most: int)
     """Two stray quotes make one valid cell of the rows between them, which its shape betrays."""
 
     def line(low: int, high: int) -> str:
+        # RE2 counts no further than 1,000.
+        repeats = f"{{{max(low, 0)},{high}}}" if most < 1000 else "+" if low > 0 else "*"
         cell = f"[^\\n{re.escape(file.delimiter[0])}]*"
-        return f"{cell}(?:{re.escape(file.delimiter)}{cell}){{{max(low, 0)},{min(high, 999)}}}"
+        return f"{cell}(?:{re.escape(file.delimiter)}{cell}){repeats}"
 
     shapes = (
         line(fewest - 1 - place, most - 1 - place)

@@ -34,18 +34,15 @@ def named_columns(db: Database, proposal: Proposal, key: str) -> list[Column]:
     """Return the columns of the table under `key`, less namesakes that have no role."""
     table = proposal.table(key)
     stated = [proposal.data.get(f"{role}_column") for role in ("user", "item", "time")]
-    likely = [
-        *ALL_NAMES,
-        *filter(None, stated),
-        *[table.id_column or "id"] * (key != "interactions"),
-    ]
+    likely = [*ALL_NAMES, *filter(None, stated)]
+    likely += [] if key == "interactions" else [table.id_column or "id"]
     columns = table_columns(db, table, Path(), likely)
     uses, needed = Counter(column.name for column in columns), set(map(column_key, likely))
     return [each for each in columns if uses[each.name] == 1 or column_key(each.name) in needed]
 
 
 class LogJudge:
-    """The first rows of the log, loaded again whenever a choice changes what a row is."""
+    """Proposes the log's columns from its first rows, read again if a choice changes them."""
 
     def __init__(self, db: Database, proposal: Proposal) -> None:
         self.db, self.proposal, self.data = db, proposal, proposal.data
@@ -74,10 +71,8 @@ class LogJudge:
             options = list(dict.fromkeys(join.column for join in joins))
             if options[0] != self.options[side][0] and len(options) == 1:
                 self.proposal.reasons[f"{side}_column"] = f"it joins data.{side}s"
-        self.data[f"{side}_column"] = column = ids.choose_id(
-            side, self.sample, options, self.proposal
-        )
-        self.options[side] = [column]
+        column = ids.choose_id(side, self.sample, options, self.proposal)
+        self.data[f"{side}_column"], self.options[side] = column, [column]
         self.sample = self._load()
         ids.propose_placeholders(side, self.sample, self.proposal)
         for join in (join for join in joins if join.column == column):
@@ -93,10 +88,8 @@ class LogJudge:
         data, sample = self.data, self.sample
         ids.refuse_several_items(sample, data["item_column"], self.path)
         for side in SIDES:
-            cell, absent = (
-                sample.cell(data[f"{side}_column"]),
-                data.get(f"missing_{side}_ids") or [""],
-            )
+            cell = sample.cell(data[f"{side}_column"])
+            absent = data.get(f"missing_{side}_ids") or [""]
             listed = ", ".join(literal(str(value)) for value in absent)
             sample.rows -= self.db.value(
                 f"DELETE FROM log WHERE {cell} IS NULL OR {cell} IN ({listed})"
@@ -121,18 +114,14 @@ class LogJudge:
             return [stated]
         # `item_ids` or `products` is the item, if it is a list.
         plural = {name.removesuffix("s"): name for name in self.names if self.lists[name]}
-        found = [*candidates(side, self.names)] or [
-            plural[name] for name in candidates(side, [*plural])
-        ]
-        if not found:
+        lists = [plural[name] for name in candidates(side, [*plural])]
+        if not (found := [*candidates(side, self.names)] or lists):
             raise undecided(side, self.names, self.path)
         return found
 
     def _load(self) -> Sample:
-        table, keys = (
-            self.proposal.table("interactions"),
-            [each[0] for each in self.options.values()],
-        )
+        table = self.proposal.table("interactions")
+        keys = [options[0] for options in self.options.values()]
         state = (table, table.fill_within and keys, [self.lists[key] for key in keys])
         if self._loaded == state:
             return self.sample
