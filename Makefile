@@ -21,5 +21,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(PIP) --editable ".[dev,hnswlib,milvus,onnx,text]"
+	$(PIP) --editable ".[dev,hnswlib,milvus-lite,onnx,text]"
 	touch $@

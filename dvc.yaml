@@ -78,18 +78,11 @@ stages:
     params: [evaluate]
     outs:
       - artifacts/details.json
+      - artifacts/tested
       - reports/recall_at_k.csv: {cache: false}
       - reports/metrics.json: {cache: false}
     metrics:
       - reports/summary.json: {cache: false}
-
-  publish:
-    desc: Copy the release into releases/, which DVC never cleans.
-    cmd: recsys stage publish
-    deps: [artifacts/export, artifacts/index/export]
-    outs:
-      # persist keeps DVC's run cache from standing in for the publishing.
-      - artifacts/published.json: {persist: true}
 
   report:
     cmd: recsys stage report
@@ -103,6 +96,20 @@ stages:
       - reports/metrics.json
     outs:
       - reports/report.html: {cache: false}
+
+  publish:
+    desc: Store the release in releases/, and serve it if it passes the gate.
+    cmd: recsys stage publish
+    deps:
+      - artifacts/stamps/publish.json
+      - artifacts/export
+      - artifacts/index/export
+      - artifacts/tested
+      - reports/report.html
+    outs:
+      # persist keeps DVC's run cache from standing in for the publishing.
+      - artifacts/published.json: {persist: true}
+      - reports/gate.json: {cache: false, persist: true}
 
 plots:
   - training loss: {x: epoch, y: {reports/curves.csv: loss}}

@@ -26,7 +26,7 @@ from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
 from recsys.sources.ranking import rank_all
 from recsys.training.fit import fit
-from recsys.updates.arrivals import read_new
+from recsys.updates.delivery import read_new
 from recsys.updates.gate import UpdateRefused
 from recsys.updates.modes import update_full, update_incremental
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from recsys.common.version import VERSION
 
 if TYPE_CHECKING:
+    from recsys.notebook import fit
     from recsys.retrieval.retriever import Retriever
 
-__all__ = ["Retriever"]
+__all__ = ["Retriever", "fit"]
 __version__ = VERSION
 
 # OpenMP's idle threads spin so long by default that two trainings on the same cores run many times
@@ -22,4 +23,8 @@ def __getattr__(name: str) -> Any:
         from recsys.retrieval.retriever import Retriever
 
         return Retriever
+    if name == "fit":
+        from recsys.notebook import fit
+
+        return fit
     raise AttributeError(f"module 'recsys' has no attribute {name!r}")

@@ -122,6 +122,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--host", default="127.0.0.1", help="default: loopback only")
     add("--port", type=int, default=8000)
     add("--workers", type=_count, default=1, help="processes")
+    add("--log", type=Path, metavar="F", help="append each answer to this file, as a line of JSON")
+    summary = "bind beyond loopback with no RECSYS_TOKEN, as a proxy guards the service"
+    add("--behind-proxy", action="store_true", help=summary)
     add("--release", **release)
 
     update = commands.add_parser("update", help="Train on new events and publish the result.")
@@ -138,6 +141,13 @@ def _parser() -> argparse.ArgumentParser:
     command("releases", "releases:show", "List the published releases.")
     summary = "Publish the pipeline's release, as after `dvc pull`."
     command("publish", "stage:stage", summary).set_defaults(name="publish")
+    summary = "Serve a stored release, whatever the gate said, with all later updates."
+    command("promote", "releases:promote", summary).add_argument("number")
+    summary = "Compare two releases, or find the live hit rate of what was served."
+    add = command("compare", "compare:compare", summary).add_argument
+    add("releases", nargs="*", metavar="RELEASE", help="two numbers or paths")
+    add("--events", metavar="F", help="later events (default: the releases' common test)")
+    add("--log", type=Path, metavar="F", help="a file that `recsys serve --log` wrote")
     add = command("rollback", "releases:rollback", "Serve an earlier release.").add_argument
     add("number", nargs="?", help="default: the one that the current release replaced")
     add = command("add-items", "update:add_items", "Add items without training.").add_argument

@@ -25,13 +25,24 @@ if TYPE_CHECKING:
     from recsys.data.reading.declaration import DataConfig
     from recsys.data.splits import Split
     from recsys.evaluation.config import EvaluateConfig
+    from recsys.releases.gate import GateConfig
     from recsys.reporting.tracking import Tracker, TrackingConfig
     from recsys.retrieval.indexes import IndexConfig
     from recsys.training.config import Plan, Recipe
     from recsys.updates.config import UpdateConfig
 
 GROUPS = ("data", "split", "model", "loss", "negatives", "blend", "index")
-SECTIONS = ("seed", *GROUPS, "train", "sources", "evaluate", "release", "update", "tracking")
+SECTIONS = (
+    "seed",
+    *GROUPS,
+    "train",
+    "sources",
+    "evaluate",
+    "release",
+    "gate",
+    "update",
+    "tracking",
+)
 RECIPE = ("seed", "model", "loss", "negatives", "train")
 PLAN = ("sources", "blend", "release")
 
@@ -183,6 +194,12 @@ class Config:
         return EvaluateConfig.parse(self.section("evaluate"), "evaluate")
 
     @cached_property
+    def gate(self) -> "GateConfig":
+        from recsys.releases.gate import GateConfig
+
+        return GateConfig.parse(self.section("gate"), "gate")
+
+    @cached_property
     def update(self) -> "UpdateConfig":
         from recsys.updates.config import UpdateConfig
 
@@ -195,12 +212,12 @@ class Config:
         return TrackingConfig.parse(self.section("tracking"), "tracking")
 
     def track(
-        self, job: str, group: str, data: str, name: str = ""
+        self, job: str, group: str, data: str, name: str = "", uploads: int = 0
     ) -> "AbstractContextManager[Tracker]":
         """Start a W&B run that holds these params. `data` is the dataset's digest."""
         from recsys.reporting.tracking import track
 
-        return track(self.tracking, self.project, self.composed(), job, group, data, name)
+        return track(self.tracking, self.project, self.composed(), job, group, data, name, uploads)
 
     def check(self) -> Self:
         """Validate every section."""

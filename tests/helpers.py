@@ -15,10 +15,13 @@ import numpy as np
 from recsys.cli import main
 from recsys.config import Config
 from recsys.data.dataset import Part
+from recsys.data.histories import SECOND
 from recsys.data.prepare import prepare
 from recsys.data.serving_data import ServingData
 from recsys.project.params_file import write_values
+from recsys.releases.files import load_release
 from recsys.releases.release import Release
+from recsys.stages import STAGES
 
 ROOT = Path(__file__).parents[1]
 QUICK = {
@@ -209,3 +212,26 @@ def shop_log(seed=0, users=400, days=40):
 
 
 TYPED = {"time_column": "timestamp", "event_column": "event", "positives": "event == purchase"}
+
+
+def shop_project(folder, rows, values=None):
+    """A project on `log.csv`, in which `retrain` runs the pipeline in this process."""
+    write_rows(folder / "log.csv", rows)
+    data = {"name": "files", "interactions": "log.csv", "repeats": True}
+    data |= {"time_column": "timestamp"} if "timestamp" in rows[0] else {}
+    params = config_of({"data": data} | (values or {})).params
+    (folder / "params.yaml").write_text(json.dumps(params))
+    return folder
+
+
+def retrain(first="prepare", fails=False):
+    for stage in STAGES[STAGES.index(first) : STAGES.index("report")]:
+        cli("stage", stage)
+    cli("stage", "publish", fails=fails)
+
+
+def served_events(release="."):
+    """The release's events as a sorted list of user, item and time in seconds."""
+    data = load_release(Path(release)).data
+    rows = zip(data.histories.owners, data.histories.items, data.histories.times, strict=True)
+    return sorted((data.users.ids[u], data.items.ids[i], int(at) // SECOND) for u, i, at in rows)

@@ -16,7 +16,7 @@ from recsys.evaluation.verdict import headline
 from recsys.releases.files import load_release
 from recsys.releases.patches import apply_patch, save_patch
 from recsys.retrieval.requests import Request
-from recsys.updates.arrivals import read_new
+from recsys.updates.delivery import read_new
 from recsys.updates.modes import update_full, update_incremental
 
 LOG = shop_log()
@@ -133,11 +133,11 @@ def test_sources_are_stored_take_updates_and_forget_users(shop, served, tmp_path
     at, config = LOG[-1][2] + 10, config_of({"data": DATA})
     rows = [[f"v{n}", item, at + n, "purchase"] for n in range(30) for item in ("tea", "pot")]
     path = write_rows(tmp_path / "day.csv", [LOG[0], *rows, ["u7", "pot", at, "view"]])
-    old, recipe = load_release(tmp_path / "release", with_optimizer=True), shop.trained.recipe
+    old, recipe = load_release(tmp_path / "release", for_writing=True), shop.trained.recipe
     tables = read_new(config.data, old.data, str(path))
     patched = update_incremental(old, tables, recipe, config.update).release
     save_patch(old, patched, tmp_path)
-    full = update_full(old, old.data, tables, recipe, config.update).release
+    full = update_full(old, tables, recipe, config.update).release
     for release in (patched, apply_patch(old, tmp_path), full):
         retriever, basket = Retriever(release), release.sources["basket"].arrays
         [tea, pot] = release.data.items.find(["tea", "pot"])

@@ -9,9 +9,12 @@ from helpers import ROOT, cli, load, random_log, run, started, wait_for, write_r
 from safetensors.numpy import load_file
 
 from recsys import Retriever
+from recsys.common.nested import flatten
 from recsys.config import Config, read_yaml
 from recsys.project.params_file import write_values
+from recsys.releases.files import load_release
 from recsys.stages import STAGES
+from recsys.training.trained import stored_recipe
 
 
 def stages_run(project, *options):
@@ -22,7 +25,11 @@ def test_the_reports_have_their_public_layout(finished_project):
     metrics, data = (
         load(finished_project / f"reports/{name}.json") for name in ("metrics", "data")
     )
-    assert set(metrics) == {"validation", "test", "slices", "baselines", "index"}
+    assert set(metrics) == {
+        *("validation", "test", "slices", "index"),
+        *("tower", "baselines", "added_by"),
+    }
+    assert 8 <= len(flatten(load(finished_project / "reports/summary.json"))) <= 16
     assert metrics["test"]["ndcg@10"] > metrics["baselines"]["popularity"]["test"]["ndcg@10"]
     assert metrics["index"]["recall@50"] == pytest.approx(metrics["test"]["recall@50"])
     assert data["rows_read"] == data["rows_kept"] + sum(data["dropped"].values())
@@ -38,7 +45,7 @@ def test_a_rerun_does_nothing_and_a_forced_one_is_identical(project):
 
 def test_a_changed_param_reruns_only_what_it_affects(project):
     write_values(project, {"evaluate.ks": [5, 50], "tracking.project": "other"})
-    assert stages_run(project) == {"check", "evaluate", "report"}
+    assert stages_run(project) == {"check", "evaluate", "report", "publish"}
     with (project / "configs/loss/pointwise.yaml").open("a") as unused:
         unused.write("bias: 0\n")
     write_values(project, {"index.name": "ivf"})
@@ -51,7 +58,10 @@ def test_a_stage_reads_exactly_the_sections_that_it_declares(project, stage):
     config = Config.load()
     import_module(f"recsys.stages.{stage}").run(config)
     declared = read_yaml(project / "dvc.yaml")["stages"][stage].get("params", [])
-    assert set(config._sections) - {"tracking"} == {p for p in declared if isinstance(p, str)}
+    # The gate's limits decide nothing about a release that is already stored.
+    assert set(config._sections) - {"tracking", "gate"} == {
+        p for p in declared if isinstance(p, str)
+    }
 
 
 def test_a_misspelt_key_fails_before_any_work(project):
@@ -72,7 +82,9 @@ def test_experiments_diffs_and_plots(project):
     assert "test.ndcg@10" in run(project, "dvc", "metrics", "diff")
     run(project, "dvc", "plots", "show")
     assert "recall against k" in (project / "dvc_plots/index.html").read_text()
-    assert cli("releases").count("pipeline") == 2
+    assert "held: experiment" in cli("releases") and Retriever.load().name == "000001"
+    run(project, "recsys", "publish")
+    assert stored_recipe(Retriever.load().release.folder).loss.margin == 0.4
 
 
 def test_a_killed_training_resumes_to_the_same_weights(project):
@@ -108,17 +120,16 @@ def test_an_input_that_dvc_cannot_see_is_refused(project, tmp_path, capsys):
     assert "would not notice" in capsys.readouterr().err
 
 
-def test_a_refit_changes_what_is_served_and_not_what_is_measured(project):
-    snapshot = (project / "artifacts/snapshot/manifest.json").read_text()
-    before = Retriever.load().data.items.id_rows
-    write_values(project, {"release.refit": True})
-    for stage in ("export", "index", "publish"):
-        cli("stage", stage)
-    known = Retriever.load().data
-    assert (
-        known.items.id_rows[known.histories.items].all() and not before[known.histories.items].all()
-    )
-    assert (project / "artifacts/snapshot/manifest.json").read_text() == snapshot
+def test_each_release_is_trained_up_to_its_own_cutoff_unless_refit_is_off(project):
+    def untrained():
+        folders = ("artifacts/validation", "artifacts/snapshot", "artifacts/export")
+        known = [load_release(project / folder).data for folder in folders]
+        return [bool((data.items.id_rows[data.histories.items] == 0).any()) for data in known]
+
+    assert untrained() == [False, False, False]
+    write_values(project, {"release.refit": False})
+    cli("stage", "export")
+    assert untrained() == [False, True, True]
 
 
 def test_the_documented_extensions_work(project):

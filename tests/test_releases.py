@@ -85,16 +85,13 @@ def test_each_file_of_a_folder_is_applied_once(project, capsys):
     assert events() == before + 360 and not list(current().glob("patch*"))
 
 
-def test_the_pipeline_never_displaces_later_updates(project, capsys):
-    new_day(project / "day.csv")
-    cli("update", "incremental", "day.csv")
-    cli("publish")
-    write_values(project, {"index.name": "hnsw"})
-    for stage in ("index", "publish"):
-        cli("stage", stage)
-    assert current().name == "000002" and "NOT served" in capsys.readouterr().err
-    cli("rollback", 3)
-    assert "Hnsw" in (current() / "index.json").read_text()
+def test_a_rollback_passes_over_a_pruned_parent(project):
+    for day in (1, 2):
+        new_day(project / "day.csv", day)
+        cli("update", "incremental", "day.csv")
+    Store(project / "releases").delete(project / "releases/000002")
+    cli("rollback")
+    assert current().name == "000001"
 
 
 def test_a_refused_update_publishes_nothing(project):

@@ -1,27 +1,31 @@
 """The real service, on loopback."""
 
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from threading import Event
 
 import httpx
 import psutil
 import pytest
-from helpers import cli, free_port, new_day, run, started, table, wait_for
+from helpers import cli, free_port, new_day, run, started, table, wait_for, write_rows
 
 from recsys import Retriever
+from recsys.common.errors import ConfigError
+from recsys.serving.access import refuse_open_door
 
 
 @contextmanager
-def service(folder, *options):
+def service(folder, *options, token=None):
     def is_up():
         with suppress(httpx.TransportError):
             return client.get("/health").is_success
 
-    port = free_port()
+    port, secret = free_port(), ["env", f"RECSYS_TOKEN={token}"] if token else []
     with (
-        started(folder, "recsys", "serve", "--port", port, *options) as process,
+        started(folder, *secret, "recsys", "serve", "--port", port, *options) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
     ):
         try:
@@ -97,6 +101,48 @@ def test_limits_and_mistakes_get_clear_answers(client, route, options, status, m
     assert reply.status_code == status and message in reply.json()["detail"]
 
 
+def test_an_unknown_parameter_is_refused_by_name(client):
+    reply = client.get("/recommend", params={"user": "u0007"})
+    assert reply.status_code == 422 and "user" in reply.json()["detail"]
+
+
+def test_a_filter_ignores_case(client):
+    lists = [
+        client.post("/recommend", json={"user_id": "u0007", "where": {"category": value}}).json()
+        for value in ("toys", "TOYS")
+    ]
+    assert lists[0]["items"] and lists[0] == lists[1]
+
+
+def test_an_open_address_needs_a_token_or_a_proxy(monkeypatch):
+    with pytest.raises(ConfigError, match="RECSYS_TOKEN"):
+        refuse_open_door("0.0.0.0", behind_proxy=False)
+    refuse_open_door("0.0.0.0", behind_proxy=True)
+    monkeypatch.setenv("RECSYS_TOKEN", "secret")
+    refuse_open_door("0.0.0.0", behind_proxy=False)
+
+
+def test_a_guarded_service_logs_its_lists_for_a_live_hit_rate(project):
+    with service(project, "--log", "served.jsonl", token="secret") as client:
+        for header in ({}, {"Authorization": "Bearer wrong"}):
+            for path in ("/recommend?user_id=u0007", "/metrics"):
+                assert client.get(path, headers=header).status_code == 401
+        client.headers["Authorization"] = "Bearer secret"
+        users = ("u0007", "u0010", "u0011", "nobody")
+        lists = {u: client.get(f"/recommend?user_id={u}").json()["items"] for u in users}
+        gauges = client.get("/metrics").text
+    assert "recsys_fallback_share 0.25" in gauges and "recsys_release_stale 0.0" in gauges
+    assert 0 < float(re.search(r"^recsys_release_age_seconds (.*)", gauges, re.M)[1]) < 3600
+    later, earlier = (
+        (datetime.now(UTC) + timedelta(seconds=step)).isoformat() for step in (1, -3600)
+    )
+    rows = [["u0007", lists["u0007"][3], later], ["u0010", lists["u0010"][0], earlier]]
+    header = ["user_id", "item_id", "timestamp", "scenario", "clicked"]
+    write_rows(project / "later.csv", [header, *([*row, "home", 1] for row in rows)])
+    printed = cli("compare", "--log", "served.jsonl", "--events", "later.csv")
+    assert "000001: hit rate 0.2500" in printed and "over 4 lists" in printed
+
+
 def test_a_bad_request_does_not_fail_those_beside_it(client):
     bodies = [{"context": {"scenario" if n % 2 else "page": "home"}} for n in range(100)]
     with ThreadPoolExecutor(16) as pool:
@@ -129,6 +175,8 @@ def test_a_swap_under_load_fails_nothing_and_mixes_nothing(project):
             (project / "releases/000003/model.safetensors").write_bytes(b"torn")
             (project / "releases/CURRENT").write_text("000003")
             wait_for(lambda: client.get("/health").json()["status"] == "stale")
+            (project / "releases/CURRENT").write_text("000002")
+            wait_for(lambda: client.get("/health").json()["status"] == "ok")
         finally:
             done.set()
         replies = [reply for asker in askers for reply in asker.result()]

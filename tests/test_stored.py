@@ -69,6 +69,8 @@ def test_an_upgrade_gives_todays_files_and_keeps_the_users_edits(old, capsys):
     upgraded = read_yaml(pipeline)["stages"]
     assert upgraded.pop("notify") and "notify:  # mine" in pipeline.read_text()
     assert upgraded.pop("check")["outs"] == stages.pop("check")["outs"]
+    for stage in upgraded.values():
+        stage["cmd"] = stage["cmd"][stage["cmd"].rindex("recsys stage") :]
     assert upgraded == stages
     for path in ROOT.glob("configs/*/*.yaml"):
         own = {"simulate": 5} if path.name == demo.name else {}

@@ -49,6 +49,7 @@ def test_offline_runs_sync_later_and_feed_every_panel(finished_project, project,
     path.write_text(path.read_text() + "".join(f"  - {{loss.name: {name}}}\n" for name in losses))
     run(project, "recsys", "sweep", "--trials", 4, **server.login)
     assert sum(run["groupName"] == "study-default" for run in server.runs.values()) == 4
+    run(project, "recsys", "backtest", "--folds", 2, **server.login)
     logged = {key for row in server.history for key in row}
     logged |= {key for config in configs(server, "trial") for key in config}
     wanted = set()
@@ -58,7 +59,7 @@ def test_offline_runs_sync_later_and_feed_every_panel(finished_project, project,
         keys += [column.metric.name for column in getattr(panel, "columns", [])]
         assert any(keys)
         wanted |= set(filter(None, keys))
-    assert wanted <= logged
+    assert wanted <= logged and not any("@" in key for key in wanted)
 
     sent = b"".join(server.received)
     assert b"i0001" in sent and not re.search(rb'"u\d{4}"', sent)
@@ -80,8 +81,18 @@ def test_the_dashboard_is_created_and_then_updated(project, server):
         assert "team/recsys?nw=recsys" in run(project, "recsys", "dashboard", **server.login)
         [view] = server.views.values()
         assert (
-            f"slices/tail/recall@{depth}" in view["spec"] and "Parallel Coordinates" in view["spec"]
+            f"slices/tail/recall_at_{depth}" in view["spec"]
+            and "Parallel Coordinates" in view["spec"]
         )
+
+
+@pytest.mark.parametrize("choice", ["offline", "disabled"])
+def test_nothing_is_sent_after_a_user_opts_out(project, server, choice):
+    run(project, "wandb", choice, **server.login)
+    server.received.clear()
+    run(project, "recsys", "stage", "prepare", **server.login)
+    assert not server.runs
+    assert bool(list(project.glob("wandb/offline-run-*"))) == (choice == "offline")
 
 
 @pytest.mark.parametrize("fault", ["is_down", "fails_after_first_run"])

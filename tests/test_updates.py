@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -7,8 +8,8 @@ from helpers import config_of, from_files, new_day, random_log, trained_release,
 
 from recsys.releases.patches import ROWS, apply_patch, save_patch
 from recsys.retrieval.retriever import Retriever
-from recsys.updates.arrivals import read_new
 from recsys.updates.batches import StreamBatches
+from recsys.updates.delivery import read_new
 from recsys.updates.gate import UpdateRefused
 from recsys.updates.modes import update_full, update_incremental
 
@@ -80,8 +81,9 @@ def test_a_full_update_starts_from_the_last_full_model(start, tmp_path):
     (old, recipe), path = start, tmp_path / "day.csv"
     new_day(path, extra=[("newcomer", "novelty")])
     between = update_incremental(old, tables(old, path), recipe, CONFIG.update).release
+    between = replace(between, patches=old)
     direct, after = (
-        update_full(old, release.data, tables(release, path), recipe, CONFIG.update)
+        update_full(release, tables(release, path), recipe, CONFIG.update)
         for release in (old, between)
     )
     assert (direct.report["new_events"], after.report["new_events"]) == (181, 0)
@@ -102,7 +104,7 @@ def test_a_full_update_grows_a_vocabulary_and_keeps_its_rows(start, tmp_path):
     ]
     items = str(write_rows(tmp_path / "items.csv", [header, *rows]))
     still = config_of({"update.full_learning_rate": 1e-9}).update
-    new = update_full(old, old.data, tables(old, path, items=items), recipe, still).release
+    new = update_full(old, tables(old, path, items=items), recipe, still).release
     assert new.data.items.features.fields[1].vocabulary[-1] == "drones"
     assert new.item_vectors[:1200, :-1] == pytest.approx(old.item_vectors[:, :-1], abs=1e-4)
     assert Retriever(new).recommend("u0010", where={"category": "drones"}).items != []
@@ -111,12 +113,16 @@ def test_a_full_update_grows_a_vocabulary_and_keeps_its_rows(start, tmp_path):
 def test_the_gate_refuses_an_update_that_wrecks_the_model(start, tmp_path):
     (old, recipe), path = start, tmp_path / "day.csv"
     new_day(path, users=600)
-    passed = update_full(old, old.data, tables(old, path), recipe, CONFIG.update).report
-    assert set(passed["gate"]) == {"held-out new events", "earlier events"}
+    passed = update_full(old, tables(old, path), recipe, CONFIG.update).report
+    assert set(passed["gate"]) == {
+        "held-out new events",
+        "earlier events",
+        "new events, trending and what is served",
+    }
     assert passed["trained_on"] < 0.95 * passed["new_events"]
     reckless = config_of({"update.full_learning_rate": 1.0}).update
     with pytest.raises(UpdateRefused, match="fails the gate"):
-        update_full(old, old.data, tables(old, path), recipe, reckless)
+        update_full(old, tables(old, path), recipe, reckless)
 
 
 @pytest.mark.parametrize("repeats", [False, True])
@@ -132,7 +138,7 @@ def test_updates_suit_every_kind_of_log(tmp_path, order, repeats):
     read = tables(old, path, config)
     for updated in (
         update_incremental(old, read, recipe, config.update),
-        update_full(old, old.data, read, recipe, config.update),
+        update_full(old, read, recipe, config.update),
     ):
         known = updated.release.data
         assert updated.report["trained_on"] == 3

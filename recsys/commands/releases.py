@@ -32,3 +32,10 @@ def export(folder: Path, release: Path) -> None:
 
     for line in write_portable(release, folder):
         print(line)
+
+
+def promote(number: str) -> None:
+    from recsys.updates.publishing import promote
+
+    store = Store(paths.STORE)
+    print(f"Release {promote(store, store.named(number)).name} is now served.")

@@ -8,9 +8,16 @@ import uvicorn
 
 from recsys.releases.manifest import verify
 from recsys.releases.store import find_release
+from recsys.serving.access import refuse_open_door
 
 
-def serve(host: str, port: int, workers: int, release: Path) -> None:
+def serve(
+    host: str, port: int, workers: int, release: Path, log: Path | None, behind_proxy: bool
+) -> None:
+    refuse_open_door(host, behind_proxy)
+    if log:
+        log.touch(0o600)
+    os.environ["RECSYS_LOG"] = str(log.resolve()) if log else ""
     with TemporaryDirectory() as counters:
         # Workers are new processes, which take their settings from the environment.
         os.environ["RECSYS_RELEASE"] = str(release.resolve())

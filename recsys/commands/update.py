@@ -5,7 +5,8 @@ from typing import Any
 from recsys.common import paths
 from recsys.config import Config
 from recsys.releases.store import Store
-from recsys.updates.publish import Updater
+from recsys.updates.inbox import apply_each
+from recsys.updates.updater import Updater
 
 
 def full(events: str, items: str | None, users: str | None) -> None:
@@ -13,7 +14,9 @@ def full(events: str, items: str | None, users: str | None) -> None:
 
 
 def incremental(events: str, watch: float | None) -> int:
-    return int(_updater().incremental(events, watch) > 0)
+    # The params are read again for each file, as a watch outlives them.
+    _updater()
+    return int(apply_each(events, watch, lambda file: _updater().incremental(file)) > 0)
 
 
 def add_items(items: str) -> None:
@@ -29,4 +32,5 @@ def _updater() -> Updater:
         with config.track("update", group, notes["data"], name) as tracker:
             tracker.log({"update": notes["update"]})
 
-    return Updater(Store(paths.STORE), config.data, config.update, config.index, log)
+    hardware = config.recipe.train.model_dump(include={"device", "threads", "precision"})
+    return Updater(Store(paths.STORE), config.data, config.update, config.index, hardware, log)

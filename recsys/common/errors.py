@@ -36,6 +36,10 @@ class UnknownItem(QueryError):
     """The release has no such item."""
 
 
+class IndexUnavailable(RecsysError):
+    """An index on another machine failed, or did not answer in time."""
+
+
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """Name the nearest valid choice, then all of them."""
     options = list(choices)

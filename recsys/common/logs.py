@@ -13,6 +13,19 @@ def set_up_logging() -> None:
 
 
 @contextmanager
+def shown() -> Iterator[None]:
+    """Show the package's messages inside the block, and then leave logging as it was."""
+    logger = logging.getLogger("recsys")
+    handlers, propagate = logger.handlers, logger.propagate
+    with quiet("recsys"):
+        set_up_logging()
+        try:
+            yield
+        finally:
+            logger.handlers, logger.propagate = handlers, propagate
+
+
+@contextmanager
 def quiet(name: str, threshold: int = logging.WARNING) -> Iterator[None]:
     """Let the named logger pass only warnings, or worse, inside the block."""
     logger = logging.getLogger(name)

@@ -25,12 +25,15 @@ EXPORT = Path("artifacts/export")
 """The release that knows every event, before it gets its index and is published."""
 INDEXES = Path("artifacts/index")
 DETAILS = Path("artifacts/details.json")
+TESTED = Path("artifacts/tested")
+"""The test's lists, by which the gate compares releases."""
 PUBLISHED = Path("artifacts/published.json")
 
 REPORTS = Path("reports")
 DATA_REPORT = REPORTS / "data.json"
 METRICS = REPORTS / "metrics.json"
 SUMMARY = REPORTS / "summary.json"
+GATE = REPORTS / "gate.json"
 CURVES = REPORTS / "curves.csv"
 RECALL_AT_K = REPORTS / "recall_at_k.csv"
 REPORT = REPORTS / "report.html"

@@ -46,6 +46,8 @@ class Entities:
     features: Features
     buckets: int | None = None
     """The most id rows that there may be. Past it, ids share rows by their hash."""
+    digests: np.ndarray | None = None
+    """Of each one's row in the project's table, or 0. Those that were added later have none."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -125,9 +127,16 @@ class Dataset:
     funnel: Funnel | None = None
     in_scenario: np.ndarray | None = None
     """[contexts] those of `data.scenario`. Only their events are scored."""
+    set_aside: Histories | None = None
+    """Events that the split keeps from training and evaluation. What is served knows them."""
+    spellings: dict[str, Any] | None = None
+    """How the tables spelt their numbers and times, so that updates are read in the same way."""
 
     def before(self, part: Part) -> Histories:
         """Return each user's events from the parts before `part`."""
+        if part is Part.END and self.set_aside:
+            every = self.set_aside.followed_by(self.events)
+            return every.select(np.lexsort((every.times, every.owners)), every.offsets)
         if part is Part.END:
             return self.events
         return self.events.cut(self.bounds[:, Part.TRAIN], self.history_stops(part))

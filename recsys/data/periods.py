@@ -21,6 +21,8 @@ MAX_TURNOVER = 0.03
 """The share of events that a period may lose to new items, beyond what the shortest one loses."""
 MIN_EVENTS = 3000
 """`auto` does not shorten a period below this."""
+STRAY = "time far outside the log's"
+"""Why such a row is dropped."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -73,7 +75,7 @@ def end_of(times: np.ndarray) -> int:
     >>> end_of(np.append(np.arange(1000), 10**6))
     999
     """
-    edge = len(times) // 100
+    edge = max(len(times) // 100, int(len(times) >= 20))
     ordered = np.partition(times, [edge, -1 - edge])
     first, tail = ordered[edge], np.sort(ordered[-1 - edge :])
     slowest = len(times) / max(float(tail[0]) - float(first), 1) / 100
@@ -98,3 +100,14 @@ def turnover_share(events: Histories) -> float:
         if shorter * len(items) < MIN_EVENTS or new_share(share) <= new_share(0.01) + MAX_TURNOVER:
             return share
     return SHARES[-1]
+
+
+def usual_range(times: np.ndarray) -> tuple[int, int]:
+    """Return the range outside which a time is taken for a mistake, such as 1970 or 2099.
+
+    A log may begin thinly, so the range reaches further back than forward.
+    """
+    sample = times if len(times) < 2**22 else times[:: len(times) // 2**21]
+    first, last = -end_of(-sample), end_of(sample)
+    span = max(last - first, 86_400 * SECOND)
+    return first - 3 * span, last + span // 2

@@ -1,8 +1,9 @@
 """From declared tables to a `Dataset`, and a report that accounts for every row."""
 
 import logging
+import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,13 +24,12 @@ from recsys.data.dataset import (
 )
 from recsys.data.histories import first_occurrences
 from recsys.data.impressions import Impressions
-from recsys.data.periods import as_text
+from recsys.data.periods import STRAY, as_text, end_of, usual_range
 from recsys.data.presets.locate import locate
 from recsys.data.ragged import offsets_of
 from recsys.data.reading.attributes import Attributes, align, fit_features
 from recsys.data.reading.declaration import DataConfig, Feature
 from recsys.data.reading.reader import Tables, read_tables
-from recsys.data.reading.tables import Spellings
 from recsys.data.splits import Log, Split, held_out_from
 from recsys.data.text import TEXT_CACHE, TextEncoder, encode_cached
 
@@ -44,8 +44,6 @@ class Prepared:
 
     dataset: Dataset
     report: dict[str, Any]
-    spellings: dict[str, Spellings] = field(default_factory=dict)
-    """What `read_tables` settled, for reading later files in the same way."""
 
 
 def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
@@ -59,14 +57,18 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
             f"Dropped: {tables.accounts.dropped}."
         )
     rows, user_count = tables.rows, len(tables.user_ids)
+    if config.time_column:
+        rows = _without_stray_times(tables)
     offsets = offsets_of(np.bincount(rows["user"], minlength=user_count))
+    positives = int(np.count_nonzero(rows["weight"]))
     has_order = bool(config.time_column or config.file_order_is_time)
     events = tables.histories(rows, offsets)
     time_zone = config.time_zone if config.time_column else None
     assignment = split.assign(Log(events, has_order, rows["part"], len(tables.item_ids), time_zone))
     parts = assignment.parts
+    aside = None
     if not (is_kept := parts != Part.END).all():
-        tables.accounts.dropped["before its held-out item's part"] = int((~is_kept).sum())
+        aside = {name: column[~is_kept] for name, column in rows.items()}
         rows, parts = {name: column[is_kept] for name, column in rows.items()}, parts[is_kept]
         offsets = events.where(is_kept).offsets
     in_sequence = ((parts[1:] >= parts[:-1]) | (rows["user"][1:] != rows["user"][:-1])).all()
@@ -118,28 +120,45 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
         ),
         released=assignment.released,
         in_scenario=in_scenario,
+        spellings=tables.spellings,
         funnel=tables.funnel[0] if tables.funnel else None,
     )
+    if aside:
+        lengths = np.bincount(aside["user"], minlength=user_count)
+        dataset.set_aside = tables.histories(aside, offsets_of(lengths), event_types)
     dataset.impressions = impressions_of(dataset, rows, parts, tables.impressions)
     joins = {"item_table": item_rows.report(), "user_table": user_rows.report()}
     joins["funnel"] = tables.funnel[1] if tables.funnel else {}
     if transfer:
         dataset.users.features, joins["transfer"] = transfer.joined_to(dataset)
-    report = {
+    report: dict[str, Any] = {
         "rows_read": tables.accounts.rows_read,
         "rows_kept": tables.accounts.rows_kept,
         "dropped": tables.accounts.dropped,
-        "positives": int(events.is_positive.sum()),
+        "positives": positives,
         "users": int(np.count_nonzero(events.lengths)),
         "items": int(np.count_nonzero(np.bincount(events.items))),
         "catalogue_items": len(dataset.items),
         "events": {part.name.lower(): int(sizes[part].sum()) for part in list(Part)[: Part.END]},
         "repeats_that_are_not_targets": int((events.is_positive & ~is_target).sum()),
         "periods": _periods(dataset),
+        "newest_event": as_text(end_of(events.times)) if config.time_column else None,
         "simulated": dataset.traits.simulated,
     }
     report |= {name: join for name, join in joins.items() if join}
-    return Prepared(dataset, report, tables.spellings)
+    if aside:
+        report["events"]["served_only"] = len(aside["user"])
+    return Prepared(dataset, report)
+
+
+def _without_stray_times(tables: Tables) -> Columns:
+    first, last = usual_range(tables.rows["time"])
+    for rows in (tables.impressions, tables.rows):
+        if not (is_usual := (rows["time"] >= first) & (rows["time"] <= last)).all():
+            rows.update({name: column[is_usual] for name, column in rows.items()})
+            if rows is tables.rows:
+                tables.accounts.dropped[STRAY] = int((~is_usual).sum())
+    return tables.rows
 
 
 def _event_types(tables: Tables, rows: Columns, is_training: np.ndarray) -> dict[str, bool]:
@@ -183,7 +202,14 @@ class _Joined:
                 columns[name] = encoder(spec.encoder, columns[name])
         features = fit_features(specs, columns, self.trained, min_count=2)
         unknown = np.full(len(self.ids), UNKNOWN, dtype=np.int32)
-        return Entities(self.ids, unknown, features, buckets).enrolled(self.trained)
+        entities = Entities(self.ids, unknown, features, buckets)
+        if self.table.report:
+            cells = zip(
+                self.table.ids, self.table.titles, *self.table.features.values(), strict=True
+            )
+            digests = [zlib.crc32(repr(row).encode()) for row in cells]
+            entities.digests = np.array([*digests, 0], dtype=np.uint32)[self.rows]
+        return entities.enrolled(self.trained)
 
     def facets(self, specs: Mapping[str, Feature]) -> Facets:
         facets: Facets = {name: {} for name, s in specs.items() if s.kind in ("category", "tags")}

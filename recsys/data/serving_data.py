@@ -1,16 +1,19 @@
 """What a release knows about users, items and events at one moment."""
 
+import time
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from recsys.data.dataset import Dataset, Entities, Facets, Part, Traits
+from recsys.data.dataset import NEVER, Dataset, Entities, Facets, Part, Traits
 from recsys.data.engagement import totals_of
 from recsys.data.features import Features
 from recsys.data.histories import UNTIMED, Histories
 from recsys.data.queries import Queries
+from recsys.data.transforms import label_key
 from recsys.data.trends import HALF_LIVES, decayed_counts, visits
 
 POPULAR_HALF_LIFE = -3
@@ -41,6 +44,10 @@ class ServingData:
     """[items, F, 2] totals of `data.engagement`."""
     engaged_to: np.ndarray | None = None
     """[1] the time of the latest row in those totals."""
+    listed_from: np.ndarray | None = None
+    """[items] times before which an item is not recommended, if some lie after the last event."""
+    spellings: dict[str, Any] | None = None
+    """As in `Dataset`."""
 
     @classmethod
     def as_of(cls, dataset: Dataset, part: Part) -> Self:
@@ -52,6 +59,9 @@ class ServingData:
             rows = dataset.impressions.before(part)
             engagement = totals_of(rows.items, rows.figures, len(dataset.items))
             engaged_to = rows.times.max(keepdims=True)
+        listed = dataset.available_from
+        is_pending = (listed > histories.times.max(initial=0)) & (listed != NEVER)
+        is_pending &= part is Part.END and dataset.traits.timed
         return cls(
             dataset.traits,
             dataset.users,
@@ -65,12 +75,20 @@ class ServingData:
             dataset.contexts.take(np.zeros(1, dtype=int)),
             engagement,
             engaged_to,
+            listed * is_pending if is_pending.any() else None,
+            dataset.spellings,
         )
 
     @cached_property
     def popularity(self) -> np.ndarray:
         """[items] recent event counts."""
         return np.ascontiguousarray(self.recent[:, POPULAR_HALF_LIFE])
+
+    def recommendable(self) -> np.ndarray:
+        """Return [items] those that are available, and listed by now."""
+        if self.listed_from is None:
+            return self.available
+        return self.available & (self.listed_from <= time.time_ns())
 
     def recounted(self) -> "ServingData":
         """Return the data with its recent counts as of its latest event."""
@@ -87,19 +105,25 @@ class ServingData:
         return (later * (times != UNTIMED) / max(len(self._clock), 1)).astype(np.float32)
 
     @cached_property
+    def newest_time(self) -> int:
+        return int(self.histories.times.max())
+
+    @cached_property
     def _clock(self) -> np.ndarray:
         times = self.histories.times[visits(self.histories)]
         return np.sort(times[:: 1 + len(times) // CLOCK_TICKS])
 
     def facet(self, name: str, value: str) -> np.ndarray:
-        """The items that have this value."""
-        items = self.facets[name].get(value, [])
-        if items and (name, value) not in self._facet_arrays:
-            self._facet_arrays[name, value] = np.array(items)
-        return self._facet_arrays.get((name, value), np.zeros(0, dtype=int))
+        """Return the items that have this value of a feature, in whatever case it is written."""
+        if name not in self._facet_items:
+            spelt: dict[str, list[int]] = defaultdict(list)
+            for label, items in self.facets[name].items():
+                spelt[label_key(label)] += items
+            self._facet_items[name] = {key: np.array(of, dtype=int) for key, of in spelt.items()}
+        return self._facet_items[name].get(label_key(value), np.zeros(0, dtype=int))
 
     @cached_property
-    def _facet_arrays(self) -> dict[tuple[str, str], np.ndarray]:
+    def _facet_items(self) -> dict[str, dict[str, np.ndarray]]:
         return {}
 
     def queries(self, users: np.ndarray) -> Queries:

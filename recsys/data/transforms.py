@@ -29,6 +29,16 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+def label_key(label: str) -> str:
+    """Return what a filter compares: the label as the model reads it, with `true` as 1.
+
+    >>> label_key("Toys."), label_key("TRUE"), label_key("0")
+    ('toys', '1', '0')
+    """
+    key = folded(label).rstrip(".")
+    return {"true": "1", "false": "0"}.get(key, key)
+
+
 def words(text: str) -> list[str]:
     """Lower-case words. Chinese and Japanese give single characters and adjacent pairs.
 

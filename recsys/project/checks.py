@@ -39,12 +39,19 @@ def check_and_stamp(config: Config) -> None:
         "export": json_digest(
             [training_fingerprint(recipe), plan.dump(), files_digest(custom_files(assembling))]
         ),
+        # So that a `dvc repro` after an experiment sees that its release is not served yet.
+        "publish": {"experiment": is_experiment()},
         "index": config.index.dump(),
         "mining": mining and mining | {"code": code_digest(TRAINING)},
         "all": json_digest([code_digest(), files_digest(custom)]),
     }
     for name, stamp in stamps.items():
         write_json(config.project / paths.STAMPS / f"{name}.json", stamp)
+
+
+def is_experiment() -> bool:
+    """Tell whether `dvc exp run` started this process."""
+    return "DVC_EXP_BASELINE_REV" in os.environ
 
 
 def _refuse_unwatched(config: Config, files: list[Path]) -> None:

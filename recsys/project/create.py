@@ -18,6 +18,7 @@ from recsys.common.nested import assign
 from recsys.common.paths import TEMPLATE
 from recsys.project.params_file import editor, write_values
 from recsys.project.proposal import Proposal, propose
+from recsys.project.upgrade import pin_commands
 
 logger = logging.getLogger(__name__)
 TABLES = ("interactions", "items", "users", "validation", "test", "funnel")
@@ -27,13 +28,29 @@ DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 
 def create_project(folder: Path, values: dict[str, Any]) -> list[str]:
     """`values` are params by dotted key. Returns lines that tell what was chosen."""
-    taken = [
-        name for name in ("params.yaml", "dvc.yaml", "configs", ".dvc") if (folder / name).exists()
-    ]
-    if taken:
+    refuse_taken(folder)
+    with TemporaryDirectory() as scratch:
+        # Everything is checked in a draft, so that a mistake leaves nothing behind.
+        name = re.sub(r"[^\w.-]+", "-", folder.resolve().name) or "recsys"
+        lines = write_draft(Path(scratch), values, name)
+        shutil.copytree(Path(scratch, "configs"), folder / "configs")
+        for file in ("params.yaml", "dvc.yaml"):
+            shutil.copyfile(Path(scratch, file), folder / file)
+    _start_repository(folder)
+    return lines
+
+
+def refuse_taken(folder: Path, *others: str) -> None:
+    """Raise unless a project, with these other files, can be made without overwriting any."""
+    names = ("params.yaml", "dvc.yaml", "configs", ".dvc", *others)
+    if taken := [name for name in names if (folder / name).exists()]:
         raise ConfigError(f"{folder} already has {', '.join(taken)}. Nothing was changed.")
     if not shutil.which("git"):
-        raise RecsysError("recsys init needs git, which is not on the PATH.")
+        raise RecsysError("A project needs git, which is not on the PATH.")
+
+
+def write_draft(draft: Path, values: dict[str, Any], name: str) -> list[str]:
+    """Write a project's params, configs and pipeline, and return what was chosen."""
     params, lines = YAML().load(TEMPLATE / "params.yaml"), []
     given: dict[str, Any] = {}
     assign(given, values)
@@ -55,20 +72,12 @@ def create_project(folder: Path, values: dict[str, Any]) -> list[str]:
         lines = proposal.hints
     elif "name" not in stated and set(stated) & set(TABLES):
         raise ConfigError("--items and --users need --interactions.")
-    params["tracking"]["project"] = re.sub(r"[^\w.-]+", "-", folder.resolve().name) or "recsys"
-
-    with TemporaryDirectory() as scratch:
-        # Everything is checked in a draft, so that a mistake leaves nothing behind.
-        draft = Path(scratch)
-        shutil.copytree(TEMPLATE / "configs", draft / "configs")
-        editor().dump(params, draft / "params.yaml")
-        write_values(draft, values)
-        _write_pipeline(draft / "dvc.yaml")
-        shutil.copytree(draft / "configs", folder / "configs")
-        for name in ("params.yaml", "dvc.yaml"):
-            shutil.copyfile(draft / name, folder / name)
-    _start_repository(folder)
-    written = (folder / "params.yaml").read_text(encoding="utf-8")
+    params["tracking"]["project"] = name
+    shutil.copytree(TEMPLATE / "configs", draft / "configs")
+    editor().dump(params, draft / "params.yaml")
+    write_values(draft, values)
+    _write_pipeline(draft / "dvc.yaml")
+    written = (draft / "params.yaml").read_text(encoding="utf-8")
     return [written[written.index("\ndata:") + 1 : written.index("\nloss:")], *lines]
 
 
@@ -107,6 +116,7 @@ def _write_pipeline(path: Path) -> None:
     check = pipeline["stages"]["check"]
     del check["deps"]
     check.insert(2, "always_changed", True, "DVC cannot see the installed package or outside files")
+    pin_commands(pipeline)
     editor().dump(pipeline, path)
 
 

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from recsys.training.config import Recipe
 
 
-def tracked(config: Config, stage: str) -> AbstractContextManager[Tracker]:
+def tracked(config: Config, stage: str, uploads: int = 0) -> AbstractContextManager[Tracker]:
     """Start the stage's W&B run. Stages with the same params, data and code share a group."""
     data = stored_digest(config.project / paths.DATA)
     group = json_digest([config.composed(), data, code_digest()])[:8]
-    return config.track(stage, f"pipeline-{group}", data)
+    return config.track(stage, f"pipeline-{group}", data, uploads=uploads)
 
 
 def job_digest(config: Config, recipe: "Recipe") -> str:

@@ -1,6 +1,9 @@
 """Bringing a project's files up to the installed version, as a three-way merge of their YAML."""
 
+import os
+import shlex
 import shutil
+import sysconfig
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
@@ -24,6 +27,8 @@ def upgrade(project: Path) -> list[str]:
     names += [name for name in configs if (project / name).exists()]
     merged = {name: document for name in names if (document := _merged(project, name))}
     added = [name for name in configs if name not in names]
+    if Path("dvc.yaml") in merged:
+        pin_commands(merged[Path("dvc.yaml")])
     for name in added:
         with replacing(project / name) as scratch:
             shutil.copyfile(TEMPLATE / name, scratch)
@@ -32,6 +37,16 @@ def upgrade(project: Path) -> list[str]:
         with replacing(project / name) as scratch:
             editor().dump(merged[name], scratch)
     return [f"Added {name}" for name in added] + [f"Updated {name}" for name in merged]
+
+
+def pin_commands(pipeline: Any) -> None:
+    """Let the stages find this installation where it is not on the PATH, as under cron."""
+    if os.name == "posix" and "always_changed" in pipeline["stages"].get("check", {}):
+        # Appended, so that an active environment comes first, as on another machine.
+        path = f'"$PATH":{shlex.quote(sysconfig.get_path("scripts"))}'
+        for stage in pipeline["stages"].values():
+            if str(stage.get("cmd")).startswith("recsys stage "):
+                stage["cmd"] = f"env PATH={path} {stage['cmd']}"
 
 
 def require_upgraded(project: Path) -> None:

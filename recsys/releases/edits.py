@@ -33,6 +33,7 @@ def with_ids(data: ServingData, users: Iterable[str], items: Iterable[str]) -> S
         items=all_items,
         titles=data.titles + [None] * added if data.titles else [],
         available=np.pad(data.available, (0, added), constant_values=True),
+        listed_from=None if data.listed_from is None else np.pad(data.listed_from, (0, added)),
         recent=np.pad(data.recent, ((0, added), (0, 0))),
         histories=data.histories.extended(len(all_users)),
     )
@@ -62,12 +63,26 @@ def with_catalogue(
         name: {label: [n for n in items if n not in replaced] for label, items in members.items()}
         for name, members in data.facets.items()
     }
-    extend_facets(facets, columns, positions)
+    extend_facets(
+        facets, {name: columns.get(name, [None] * len(ids)) for name in facets}, positions
+    )
     all_titles = list(data.titles)
     for position, title in zip(positions, titles if all_titles else (), strict=False):
         all_titles[position] = title
     items = described(data.items, ids, columns)
     return replace(data, items=items, facets=facets, titles=all_titles)
+
+
+def with_listings(
+    data: ServingData, ids: Sequence[str], times: Sequence[int | None]
+) -> ServingData:
+    """Set the times from which these items may be recommended."""
+    if data.listed_from is None and not any(times):
+        return data
+    listed = np.zeros(len(data.items), dtype=np.int64)
+    listed[:] = 0 if data.listed_from is None else data.listed_from
+    listed[data.items.find(ids)] = [at or 0 for at in times]
+    return replace(data, listed_from=listed)
 
 
 def reencoded(release: Release, data: ServingData, items: np.ndarray) -> Release:
@@ -120,6 +135,9 @@ def forget_users(release: Release, users: np.ndarray) -> Release:
     data = replace(data, users=entities, histories=histories)
     theirs = np.unique(release.data.histories.take(users).items)
     sources = refreshed(release.sources, data, theirs) if len(theirs) else release.sources
+    journal = release.journal and release.journal.without(is_kept, entities.ids)
+    tested = release.tested and release.tested.without(users)
+    release = replace(release, journal=journal, tested=tested)
     return replace(release, model=model, data=data, sources=sources, optimizer=optimizer)
 
 
@@ -135,6 +153,5 @@ def _appended(entities: Entities, ids: Iterable[str]) -> Entities:
         return entities
     blank = Features.encode(entities.features.fields, {}, len(new))
     id_rows = np.pad(entities.id_rows, (0, len(new)), constant_values=UNKNOWN)
-    return Entities(
-        entities.ids + new, id_rows, entities.features.followed_by(blank), entities.buckets
-    )
+    features = entities.features.followed_by(blank)
+    return replace(entities, ids=entities.ids + new, id_rows=id_rows, features=features)

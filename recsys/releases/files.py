@@ -8,17 +8,17 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from recsys.blend.blend import Blend
-from recsys.common.storage import load_tree, read_json
+from recsys.common.storage import load_tree, read_json, save_tree
 from recsys.data.serving_data import ServingData
 from recsys.models.files import load_model
 from recsys.releases.manifest import MANIFEST, verify, write_manifest
 from recsys.releases.patches import PREFIX, apply_patch, save_patch
-from recsys.releases.release import OPTIMIZER, SOURCES, Release, with_arrays
-from recsys.releases.store import Store, find_release, link
+from recsys.releases.release import OPTIMIZER, RECORDS, SOURCES, Release, with_arrays
+from recsys.releases.store import SERVED, Store, find_release, link, now
 from recsys.sources.base import Source
 
 
-def load_release(path: Path, with_optimizer: bool = False) -> Release:
+def load_release(path: Path, for_writing: bool = False) -> Release:
     """Open a release, or the current one of a project or a store, without its index."""
     folder = find_release(path)
     notes = verify(folder)["notes"]
@@ -27,7 +27,7 @@ def load_release(path: Path, with_optimizer: bool = False) -> Release:
         load_tree(ServingData, folder, "known"),
         load_tree(np.ndarray, folder, "item_vectors"),
         notes,
-        optimizer=load_file(folder / OPTIMIZER) if with_optimizer else {},
+        optimizer=load_file(folder / OPTIMIZER) if for_writing else {},
         folder=folder,
     )
     if (folder / SOURCES).exists():
@@ -38,6 +38,9 @@ def load_release(path: Path, with_optimizer: bool = False) -> Release:
         names = [file.stem for file in folder.glob("sources.*.npy")]
         whole.sources = with_arrays(sources, {n: load_tree(np.ndarray, folder, n) for n in names})
         whole.blend = stored["blend"] and Blend.model_validate(stored["blend"])
+    for name, kind in RECORDS.items():
+        if for_writing and any(folder.glob(f"{name}.*")):
+            setattr(whole, name, load_tree(kind, folder, name))
     return apply_patch(whole, folder)
 
 
@@ -57,6 +60,8 @@ def derive(
     with store.staging() as staged:
         if whole:
             whole.save(staged)
+        if patched and patched.journal:
+            save_tree(patched.journal, staged, "journal")
         if write_index:
             write_index(staged)
         for file in origin.folder.iterdir():
@@ -65,5 +70,6 @@ def derive(
                 link(file, staged / file.name)
         if patched:
             save_patch(whole or origin.whole, patched, staged)
-        write_manifest(staged, origin.notes | {"kind": kind, "parent": origin.folder.name} | notes)
+        lineage = {"kind": kind, "parent": origin.folder.name, "verdict": SERVED, "stored": now()}
+        write_manifest(staged, origin.notes | lineage | notes)
         return store.add(staged)

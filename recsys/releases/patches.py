@@ -85,6 +85,7 @@ def apply_patch(base: Release, folder: Path) -> Release:
         half_lives=arrays.pop("half_lives"),
         engagement=arrays.pop("engagement", None),
         engaged_to=arrays.pop("engaged_to", None),
+        listed_from=arrays.pop("listed_from", None),
         histories=old.histories.extended(len(users)).replacing(patch.active_users, patch.histories),
     )
     vectors, spec = arrays.pop("item_vectors"), base.model.spec
@@ -97,7 +98,8 @@ def apply_patch(base: Release, folder: Path) -> Release:
     weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
     model = build_model(spec.model_copy(update=rows), weights)
     optimizer = base.optimizer and apply_rows(base.optimizer, folder / f"{PREFIX}.{OPTIMIZER}")
-    return Release(model, data, vectors, base.notes, sources, base.blend, optimizer, folder, base)
+    patched = replace(base, model=model, data=data, item_vectors=vectors, sources=sources)
+    return replace(patched, optimizer=optimizer, patches=base)
 
 
 def save_rows(old: Columns, new: Columns, path: Path) -> None:
@@ -138,6 +140,7 @@ def changed_rows(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 def _arrays(release: Release) -> Columns:
     data = release.data
     optional = {"engagement": data.engagement, "engaged_to": data.engaged_to}
+    optional["listed_from"] = data.listed_from
     return (
         {name: tensor.cpu().numpy() for name, tensor in release.model.state_dict().items()}
         | {
@@ -162,7 +165,8 @@ def _additions(old: Entities, new: Entities) -> Additions:
 
 def _with(old: Entities, added: Additions, id_rows: np.ndarray) -> Entities:
     kept = old.features if added.first_row else old.features.take(np.arange(0))
-    return Entities(old.ids + added.ids, id_rows, kept.followed_by(added.features), old.buckets)
+    features = kept.followed_by(added.features)
+    return replace(old, ids=old.ids + added.ids, id_rows=id_rows, features=features)
 
 
 _FEATURE_ARRAYS = ("offsets", "tokens", "weights", "vectors")

@@ -1,59 +1,48 @@
 """Putting the pipeline's release into a store, and choosing which release is served."""
 
-import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from recsys.common.digests import files_digest
 from recsys.common.errors import StorageError
 from recsys.common.storage import load_tree
+from recsys.data.periods import as_text
 from recsys.releases.manifest import MANIFEST, verify, write_manifest
-from recsys.releases.store import REMOVED, Store, notes_of
-
-logger = logging.getLogger(__name__)
+from recsys.releases.store import REMOVED, SERVED, Store, notes_of, now
 
 
-def publish_export(store: Store, folders: Sequence[Path], commit: str | None) -> tuple[Path, str]:
-    """Publish the export whose files are in `folders`. Returns its release and its digest."""
-    notes = verify(folders[0])["notes"]
+def export_digest(folders: Sequence[Path]) -> str:
+    """Return the digest of the pipeline's release, which every release that stems from it notes."""
     files = [file for folder in folders for file in sorted(folder.iterdir())]
-    export = files_digest(file for file in files if file.name.startswith((MANIFEST, "index.")))
+    return files_digest(file for file in files if file.name.startswith((MANIFEST, "index.")))
+
+
+def store_release(store: Store, folders: Sequence[Path], notes: dict[str, Any]) -> Path:
+    """Store the files of these folders as one release, less what was removed. It is not served."""
+    notes = verify(folders[0])["notes"] | notes
+    for release in store.releases():
+        same = ("export", "parent", "verdict", "kind")
+        if all(_quick_notes(release).get(key) == notes[key] for key in same) and sound_notes(
+            release
+        ):
+            return release
     with store.staging() as staged:
-        current = store.current()
-        served = _sound_notes(current)
-        if current and served.get("export") == export:
-            logger.info("Release %s already stems from this export.", current.name)
-            return current, export
-        for file in files:
-            shutil.copyfile(file, staged / file.name)
-        notes |= {"kind": "pipeline", "export": export, "commit": commit}
-        notes |= {"parent": current.name if current else None}
-        latest = int(load_tree(np.ndarray, staged, "known.histories.times").max())
-        is_behind = served.get("updated_to", latest) > latest
-        write_manifest(staged, notes)
-        release = store.add(staged)
-        if is_behind:
-            logger.warning(
-                "Release %s is stored but NOT served: the current one has been updated with later "
-                "events. Add those to the data, or run `recsys rollback %s` to serve it anyway.",
-                *[release.name] * 2,
-            )
-            return release, export
-        release = serve_new(store, release)
-        logger.info("Published release %s.", release.name)
-        return release, export
+        if (store.root / REMOVED).exists():
+            from recsys.releases.files import load_release
+            from recsys.releases.records import Tested
+            from recsys.releases.removals import Removals
 
-
-def serve_new(store: Store, release: Path) -> Path:
-    """As `serve`, for a release just added: no copy stays that holds what was removed."""
-    if (served := serve(store, release)) != release:
-        store.delete(release)
-    return served
+            whole = load_release(folders[0], for_writing=True)
+            whole.tested = load_tree(Tested, folders[-1], "tested")
+            Removals.load(store).applied_to(whole).save(staged)
+        for file in (file for folder in folders for file in folder.iterdir()):
+            if not (staged / file.name).exists():
+                shutil.copyfile(file, staged / file.name)
+        write_manifest(staged, notes | {"stored": now()})
+        return store.add(staged)
 
 
 def serve(store: Store, release: Path) -> Path:
@@ -75,16 +64,29 @@ def roll_back(store: Store, number: str | None) -> Path:
     with store.locked():
         current = store.require_current()
         if number is None:
-            earlier = [release.name for release in store.releases() if release < current]
-            parent = _sound_notes(current).get("parent", earlier[-1] if earlier else None)
-            if parent is None:
-                raise StorageError(f"Release {current.name} replaced none.")
-            number = parent
+            earlier = [
+                release.name
+                for release in store.releases()
+                if release < current and _quick_notes(release).get("verdict", SERVED) == SERVED
+            ]
+            number = sound_notes(current).get("parent")
+            if not (number and (store.root / number).exists()):
+                if not earlier:
+                    raise StorageError(
+                        f"No release that was served before {current.name} is stored."
+                    )
+                number = earlier[-1]
         return serve(store, store.named(number))
 
 
-def _sound_notes(release: Path | None) -> dict[str, Any]:
-    """Empty for a damaged release, which must never stand in the way of replacing it."""
+def _quick_notes(release: Path) -> dict[str, Any]:
+    with suppress(StorageError, KeyError):
+        return notes_of(release)
+    return {}
+
+
+def sound_notes(release: Path | None) -> dict[str, Any]:
+    """Return a release's notes, or none if it is damaged, as that must not block replacing it."""
     with suppress(StorageError):
         return verify(release)["notes"] if release else {}
     return {}
@@ -92,7 +94,8 @@ def _sound_notes(release: Path | None) -> dict[str, Any]:
 
 def prune(store: Store, keep: int) -> int:
     """Delete all but the latest `keep` releases and the current one. Returns how many went."""
-    with store.locked():
+    # Entering the staging folder also clears what a killed writer left there.
+    with store.staging():
         old = set(store.releases()[:-keep]) - {store.require_current()}
         for release in old:
             store.delete(release)
@@ -101,11 +104,17 @@ def prune(store: Store, keep: int) -> int:
 
 def listing(store: Store) -> Iterator[str]:
     """Describe each release in a line, with a star at the current one."""
-    current = store.require_current()
+    line = "{} {:<7} {:<20} {:<12} {:<25} {:<18} {}"
+    yield line.format(" ", "release", "stored (UTC)", "origin", "events", "test", "verdict")
     for release in store.releases():
-        try:
-            notes = notes_of(release)
-            about = f"{notes['kind']:<12} from export {notes['export'][:8]}"
-        except StorageError:
-            about = "damaged"
-        yield f"{'*' if release == current else ' '} {release.name}  {about}"
+        notes = _quick_notes(release) or {"kind": "damaged", "verdict": ""}
+        figures = notes.get("figures", {})
+        first, last = figures.get("first event"), figures.get("newest event")
+        last = as_text(notes["updated_to"]) if last and "updated_to" in notes else last
+        yield line.format(
+            *("*" if release == store.current() else " ", release.name, notes.get("stored", "")),
+            notes["kind"],
+            f"{first[:10]} to {last[:10]}" if first else "",
+            " ".join(f"{name} {value:.4f}" for name, value in [*notes.get("test", {}).items()][:1]),
+            notes.get("verdict", SERVED),
+        )

@@ -15,10 +15,12 @@ from recsys.models.files import save_model
 from recsys.models.inference import embed_items
 from recsys.models.towers import TwoTower
 from recsys.releases.manifest import write_manifest
+from recsys.releases.records import Journal, Tested
 from recsys.sources.base import FittedSource, Source
 
 RECIPE, OPTIMIZER = TRAINING_FILES = ("training.json", "optimizer.safetensors")
 SOURCES = "sources.json"
+RECORDS = {"journal": Journal, "tested": Tested}
 
 
 @dataclass
@@ -36,7 +38,9 @@ class Release:
     blend: Blend | None = None
     """With None, the tower ranks alone."""
     optimizer: Columns = field(default_factory=dict)
-    """The state that updates carry on from. Serving does not load it."""
+    """The state that updates carry on from. Serving loads neither it nor the next two."""
+    journal: Journal | None = None
+    tested: Tested | None = None
     folder: Path = Path()
     """Where it was loaded from."""
     patches: "Release | None" = None
@@ -72,6 +76,9 @@ class Release:
                 np.save(folder / f"{key}.npy", array, allow_pickle=False)
         if self.optimizer:
             (folder / OPTIMIZER).write_bytes(save(self.optimizer))
+        for name in RECORDS:
+            if record := getattr(self, name):
+                save_tree(record, folder, name)
         write_manifest(folder, self.notes)
 
 

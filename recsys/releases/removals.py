@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,19 +43,29 @@ class Removals:
         self.items |= set(items)
         self.users |= set(map(_digest, users))
 
-    def enforced(self, store: Store, release: Release, **notes: Any) -> Path:
-        """Return the release's folder if it holds nothing that was removed, or else a new one."""
+    def forgets(self, ids: Iterable[str]) -> np.ndarray:
+        """Return a mask of the users who were forgotten."""
+        return np.array(
+            [bool(self.users) and _digest(id_) in self.users for id_ in ids], dtype=bool
+        )
+
+    def applied_to(self, release: Release) -> Release:
+        """Return the release without what was removed, or itself if it holds none of that."""
         data = release.data
         items = data.items.find(self.items)
-        items = items[(items >= 0) & data.available[items]]
-        ids = data.users.ids if self.users else []
-        users = np.flatnonzero([_digest(id_) in self.users for id_ in ids])
-        if not (len(items) or len(users)):
+        if len(items := items[(items >= 0) & data.available[items]]):
+            release = set_available(release, items, False)
+        users = np.flatnonzero(self.forgets(data.users.ids))
+        return forget_users(release, users) if len(users) else release
+
+    def enforced(self, store: Store, release: Release, **notes: Any) -> Path:
+        """Return the release's folder if it holds nothing that was removed, or else a new one."""
+        if (patched := self.applied_to(release)) is release:
             return release.folder
-        patched, whole = set_available(release, items, False), None
-        if len(users):
-            patched, whole = forget_users(patched, users), release.whole
-            whole = forget_users(whole, users[users < len(whole.data.users)])
+        whole = None
+        if patched.data.users is not release.data.users:
+            whole = Removals(set(), self.users).applied_to(release.whole)
+            whole = replace(whole, journal=None, tested=patched.tested)
         return derive(store, release, "removal", patched, whole, **notes)
 
 
@@ -65,15 +75,15 @@ def remove(store: Store, items: list[str], users: list[str]) -> Path:
         raise QueryError("Name what to remove, with --items or --users.")
     items, users = [*map(clean_label, items)], [*map(clean_label, users)]
     with store.locked():
-        release = load_release(store.root, with_optimizer=True)
+        release = load_release(store.root, for_writing=True)
         data = release.data
         for side, ids, entities in [("item", items, data.items), ("user", users, data.users)]:
             if len(unknown := (entities.find(ids) < 0).nonzero()[0]):
                 raise QueryError(f"The current release has no {side} {ids[unknown[0]]!r}.")
         removals = Removals.load(store)
         removals.add(items, users)
-        folder = removals.enforced(store, release)
         removals.save(store)
+        folder = removals.enforced(store, release)
         store.activate(folder)
     return folder
 

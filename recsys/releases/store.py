@@ -8,6 +8,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from recsys.releases.manifest import MANIFEST, verify
 
 CURRENT = "CURRENT"
 REMOVED = "removed.json"
+SERVED = "served"
+"""The verdict of a release that was served as soon as it was stored."""
 
 
 def find_release(path: Path) -> Path:
@@ -76,6 +79,12 @@ class Store:
             folder.mkdir()
             try:
                 yield folder
+            except OSError as error:
+                free = shutil.disk_usage(self.root).free / 1e6
+                raise StorageError(
+                    f"Cannot write to {self.root}, whose disk has {free:,.0f} MB free: {error}. "
+                    "What is served has not changed. `recsys prune` deletes old releases."
+                ) from None
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
@@ -106,6 +115,11 @@ class Store:
 def notes_of(release: Path) -> dict[str, Any]:
     """Return a release's lineage, without checking its files."""
     return read_json(release / MANIFEST)["notes"]
+
+
+def now() -> str:
+    """Return the time as a release's notes state it, in UTC."""
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S")
 
 
 def link(source: Path, target: Path) -> None:

@@ -18,6 +18,8 @@ from recsys.common.settings import Positive, Settings
 
 logger = logging.getLogger(__name__)
 PROBE_SECONDS = 3
+SLOWEST_UPLOAD = 250_000
+"""Bytes a second. A run that uploads a release may take that much longer to end."""
 OUTAGE_SECONDS = 300
 """After W&B fails, runs stay offline this long, so that each stage does not wait in turn."""
 
@@ -96,9 +98,13 @@ def track(
     group: str,
     data: str,
     name: str,
+    uploads: int,
 ) -> Iterator[Tracker]:
-    """A run that holds the full config and its lineage. `data` is the dataset's digest."""
+    """A run that holds the full config and its lineage. It will upload `uploads` bytes."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     mode = os.environ.get("WANDB_MODE") or settings.mode
+    if mode == "auto":
+        mode = _chosen_mode()
     if mode == "disabled":
         yield Tracker()
         return
@@ -114,11 +120,11 @@ def track(
         "config": params | {"lineage": lineage},
     }
     run = None
-    if mode != "offline" and _can_go_online(outage):
-        run = _start("online", settings, options)
+    if mode not in ("offline", "dryrun") and _can_go_online(outage):
+        run = _start("online", settings, options, uploads)
         if run is None:
             _note_outage(outage)
-    run = run or _start("offline", settings, options)
+    run = run or _start("offline", settings, options, uploads)
     exit_code = 1
     try:
         yield Tracker(run)
@@ -163,8 +169,14 @@ def answers() -> bool:
     return True
 
 
+def _chosen_mode() -> str:
+    """What `wandb offline` or `wandb disabled` has set."""
+    import wandb
+
+    return str(wandb.setup().settings.mode)
+
+
 def _can_go_online(outage: Path) -> bool:
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     if not has_credentials():
         return False
     if outage.exists() and time.time() - outage.stat().st_mtime < OUTAGE_SECONDS:
@@ -181,14 +193,14 @@ def _note_outage(outage: Path) -> None:
     outage.touch()
 
 
-def _start(mode: Any, settings: TrackingConfig, options: dict[str, Any]) -> Any:
+def _start(mode: Any, settings: TrackingConfig, options: dict[str, Any], uploads: int) -> Any:
     import wandb
 
     client = wandb.Settings(
         mode=mode,
         silent=True,
         init_timeout=settings.timeout_seconds,
-        finish_timeout=settings.timeout_seconds,
+        finish_timeout=settings.timeout_seconds + uploads / SLOWEST_UPLOAD,
         finish_timeout_raises=True,
         # The console, the command line and a git remote can hold user ids and passwords.
         console="off",

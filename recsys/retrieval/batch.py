@@ -29,7 +29,7 @@ def answer_histories(retriever: Retriever, path: str, **options: Any) -> Iterato
     """Yield tables for the users of a file of histories."""
     from recsys.data.reading.histories import read_histories
 
-    given = read_histories(path, Path()).items()
+    given = read_histories(path, Path(), bool(retriever.data.traits.event_types)).items()
     requests = (parse_request(user_id=user, history=events, **options) for user, events in given)
     return answer(retriever, requests, options["k"])
 

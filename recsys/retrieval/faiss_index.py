@@ -1,7 +1,8 @@
 """FAISS indexes, searched on the GPU where FAISS has one and supports the kind."""
 
 import logging
-from functools import cached_property
+import re
+from functools import cache, cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
@@ -9,7 +10,6 @@ from typing import Any, Self
 import faiss
 import numpy as np
 
-from recsys.data.ragged import round_up
 from recsys.retrieval.indexes import Index
 from recsys.sources.ranking import Ranking
 
@@ -18,6 +18,10 @@ FILE = "index.faiss"
 RESCORED = 4
 """A compressed index fetches this many times k candidates, which are then scored exactly."""
 MAX_GPU_K = 2048
+"""The most items, or clusters, that a search on a GPU takes."""
+GPU_SCRATCH_BYTES = 2**27
+GPU_LOCK = Lock()
+"""Indexes share one GPU and its scratch memory, so they take turns."""
 
 
 class FaissIndex(Index):
@@ -25,12 +29,12 @@ class FaissIndex(Index):
 
     def __init__(self, index: Any, vectors: np.ndarray) -> None:
         self._index, self._vectors = index, vectors
-        self._gpu_lock = Lock()
 
     @classmethod
     def build(cls, factory: str, vectors: np.ndarray) -> Self:
         # Built on the CPU, so that the stored index is the same wherever it was made.
-        padded = _padded(vectors, round_up(vectors.shape[1], 16) if "PQ" in factory else 0)
+        found = re.search(r"PQ(\d+)", factory)
+        padded = _padded(vectors, 4 * int(found[1]) if found else 0)
         index: Any = faiss.index_factory(padded.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
         if isinstance(index, faiss.IndexIVFPQ):
             index.pq.cp.min_points_per_centroid = 1
@@ -64,8 +68,8 @@ class FaissIndex(Index):
         elif isinstance(self._index, faiss.IndexIVF):
             params = faiss.SearchParametersIVF()
             params.nprobe = self.effort
-        if self._on_gpu is not None and k <= MAX_GPU_K:
-            with self._gpu_lock:
+        if self._on_gpu is not None and max(k, self.effort) <= MAX_GPU_K:
+            with GPU_LOCK:
                 scores, items = self._on_gpu.search(queries, k, params=params)
         else:
             scores, items = self._index.search(queries, k, params=params)
@@ -76,10 +80,18 @@ class FaissIndex(Index):
         if not has_gpu() or isinstance(self._index, faiss.IndexHNSW):
             return None
         try:
-            return faiss.index_cpu_to_all_gpus(self._index)
+            with GPU_LOCK:
+                return faiss.index_cpu_to_gpu(_gpu_resources(), 0, self._index)
         except RuntimeError as error:
             logger.warning("FAISS cannot put this index on the GPU, and uses the CPU: %s", error)
             return None
+
+
+@cache
+def _gpu_resources() -> Any:
+    resources = faiss.StandardGpuResources()
+    resources.setTempMemory(GPU_SCRATCH_BYTES)
+    return resources
 
 
 def has_gpu() -> bool:

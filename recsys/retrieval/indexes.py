@@ -26,6 +26,8 @@ class Index(ABC):
 
     effort: int = 1
     """How hard a search looks. More is slower and closer to exact."""
+    is_remote: bool = False
+    """Whether a search waits for another process."""
 
     def breadth(self, k: int) -> int:
         """The candidates that a graph search keeps. A short list gets as many as a tuned one."""
@@ -44,7 +46,8 @@ class Patched(Index):
 
     def __init__(self, index: Index, vectors: np.ndarray, changed: np.ndarray) -> None:
         self._index, self._changed, self._vectors = index, changed, vectors
-        self._fresh = torch.from_numpy(vectors[changed])
+        self.is_remote = index.is_remote
+        self._fresh = Flat(vectors[changed])
         self._is_changed = np.bincount(changed, minlength=len(vectors)) > 0
 
     def search(self, queries: np.ndarray, k: int) -> Ranking:
@@ -53,9 +56,7 @@ class Patched(Index):
         scores[(old < 0) | self._is_changed[old]] = -np.inf
         if not len(self._changed):
             return Ranking(old, scores).best(k)
-        everything, users = np.ones(len(self._changed), dtype=bool), torch.from_numpy(queries)
-        nothing = Histories.empty(len(queries))
-        new = rank_all(lambda block: users[block] @ self._fresh.T, everything, nothing, k)
+        new = self._fresh.search(queries, k)
         both = np.hstack([old, self._changed[new.items]]), np.hstack([scores, new.scores])
         return Ranking(*both).best(k)
 
@@ -118,8 +119,29 @@ class Faiss(IndexConfig):
         return FaissIndex.open(folder, vectors)
 
 
+class Flat(Index):
+    """Exact search with PyTorch, which stores nothing beside the release's vectors."""
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self._vectors = torch.from_numpy(vectors)
+
+    def search(self, queries: np.ndarray, k: int) -> Ranking:
+        users, everything = torch.from_numpy(queries), np.ones(len(self._vectors), dtype=bool)
+        nothing = Histories.empty(len(queries))
+        return rank_all(lambda block: users[block] @ self._vectors.T, everything, nothing, k)
+
+    def save(self, folder: Path) -> None:
+        """There is nothing to write."""
+
+
 class Exact(Faiss):
-    """Every item is scored."""
+    """Every item is scored. FAISS, which can clash with PyTorch on macOS, is only for a GPU."""
+
+    def build(self, vectors: np.ndarray) -> Index:
+        return Flat(vectors)
+
+    def open(self, folder: Path, vectors: np.ndarray) -> Index:
+        return super().build(vectors) if torch.cuda.is_available() else Flat(vectors)
 
 
 class Hnsw(Faiss):
@@ -150,13 +172,23 @@ class Ivf(Faiss):
         return f"IVF{self.clusters},Flat"
 
 
+def sub_quantisers(width: int) -> int:
+    """Return about one for every 4 numbers, in a count that FAISS's GPU search takes.
+
+    >>> sub_quantisers(129)
+    40
+    """
+    counts = (4, 8, 12, 16, 20, 24, 28, 32, 40, 48, 56, 64, 96)
+    return next((count for count in counts if 4 * count >= width), -(-width // 4))
+
+
 class IvfPq(Ivf):
     """Clusters of compressed vectors."""
 
     def factory(self, items: int, width: int) -> str:
-        # A byte for every 4 numbers, once the width is padded; tiny catalogues cannot train 8 bits.
+        # Tiny catalogues cannot train 8 bits.
         bits = int(np.clip(np.log2(items), 1, 8))
-        return f"IVF{self.clusters},PQ{-(-width // 16) * 4}x{bits}np"
+        return f"IVF{self.clusters},PQ{sub_quantisers(width)}x{bits}np"
 
 
 class Automatic(Exact):
@@ -183,11 +215,8 @@ def serving_index(folder: Path, vectors: np.ndarray) -> Index | None:
     """None where the built-in scorer gives the same lists faster: exact search on a CPU."""
     if not (folder / "index.json").exists():
         return None
-    if isinstance(stored_config(folder), Exact):
-        from recsys.retrieval.faiss_index import has_gpu
-
-        if not has_gpu():
-            return None
+    if isinstance(stored_config(folder), Exact) and not torch.cuda.is_available():
+        return None
     return open_index(folder, vectors)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,13 +11,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from recsys.common.errors import ConfigError, RecsysError
+from recsys.common.errors import ConfigError, IndexUnavailable
 from recsys.common.settings import Count
 from recsys.retrieval.indexes import Hnsw, Index, IndexConfig
 from recsys.sources.ranking import Ranking
 
 MILVUS_ROWS_AT_ONCE = 4096
 MILVUS_QUERIES_AT_ONCE = 256
+MILVUS_SECONDS, MILVUS_BUILD_SECONDS = 10, 3600
 
 
 class Hnswlib(IndexConfig):
@@ -72,11 +74,13 @@ class Milvus(IndexConfig):
     efforts = Hnsw.efforts
 
     def build(self, vectors: np.ndarray) -> Index:
-        milvus = _require("pymilvus", "milvus")
+        milvus = _require("pymilvus", "milvus" if self.uri else "milvus-lite")
+        if not self.uri:
+            _require("milvus_lite", "milvus-lite")
         try:
             return MilvusIndex(milvus, self.uri, vectors)
         except milvus.MilvusException as error:
-            raise RecsysError(f"Milvus failed: {error.message}") from None
+            raise IndexUnavailable(f"Milvus failed: {error.message}") from None
 
     def open(self, folder: Path, vectors: np.ndarray) -> Index:
         return self.build(vectors)
@@ -85,12 +89,16 @@ class Milvus(IndexConfig):
 class MilvusIndex(Index):
     """A collection is named by its vectors, so releases never mix, and a lost one is refilled."""
 
+    is_remote = True
+
     def __init__(self, milvus: Any, uri: str | None, vectors: np.ndarray) -> None:
         self._scratch = None if uri else TemporaryDirectory(ignore_cleanup_errors=True)
         uri = f"{self._scratch.name}/items.db" if self._scratch else uri
-        self._client = client = milvus.MilvusClient(uri, token=os.environ.get("MILVUS_TOKEN", ""))
+        token, self._failure = os.environ.get("MILVUS_TOKEN", ""), milvus.MilvusException
+        self._client = client = milvus.MilvusClient(uri, token=token, timeout=MILVUS_SECONDS)
         self._name = name = f"recsys_{hashlib.sha256(vectors.tobytes()).hexdigest()[:16]}"
-        if not client.has_collection(name):
+        patient = {"timeout": MILVUS_BUILD_SECONDS}
+        if not client.has_collection(name, timeout=MILVUS_SECONDS):
             schema = client.create_schema()
             schema.add_field("id", milvus.DataType.INT64, is_primary=True)
             schema.add_field("vector", milvus.DataType.FLOAT_VECTOR, dim=vectors.shape[1])
@@ -99,14 +107,26 @@ class MilvusIndex(Index):
                 "vector", "HNSW", metric_type="IP", params={"M": 24, "efConstruction": 100}
             )
             client.create_collection(
-                name, schema=schema, index_params=index, consistency_level="Strong"
+                name, schema=schema, index_params=index, consistency_level="Bounded", **patient
             )
-        client.load_collection(name)
-        if client.query(name, output_fields=["count(*)"])[0]["count(*)"] < len(vectors):
+        client.load_collection(name, **patient)
+        counted = client.query(
+            name, output_fields=["count(*)"], consistency_level="Strong", **patient
+        )
+        if counted[0]["count(*)"] < len(vectors):
             for start in range(0, len(vectors), MILVUS_ROWS_AT_ONCE):
                 block = enumerate(vectors[start : start + MILVUS_ROWS_AT_ONCE].tolist(), start)
-                client.upsert(name, [{"id": item, "vector": vector} for item, vector in block])
-            client.flush(name)
+                client.upsert(
+                    name, [{"id": item, "vector": vector} for item, vector in block], **patient
+                )
+            client.flush(name, **patient)
+        # Until its graph is built, a segment is searched exactly, and tuning would be misled.
+        deadline = time.monotonic() + MILVUS_BUILD_SECONDS
+        while client.describe_index(name, "vector", **patient).get("pending_index_rows"):
+            if time.monotonic() > deadline:
+                raise IndexUnavailable("Milvus has not built its index within an hour.")
+            time.sleep(1)
+        client.refresh_load(name, **patient)
 
     def save(self, folder: Path) -> None:
         """Milvus holds the index."""
@@ -117,7 +137,12 @@ class MilvusIndex(Index):
         options = {"metric_type": "IP", "params": {"ef": self.breadth(k)}}
         for start in range(0, len(queries), MILVUS_QUERIES_AT_ONCE):
             block = queries[start : start + MILVUS_QUERIES_AT_ONCE].tolist()
-            found = self._client.search(self._name, block, limit=k, search_params=options)
+            try:
+                found = self._client.search(
+                    self._name, block, limit=k, search_params=options, timeout=MILVUS_SECONDS
+                )
+            except self._failure as error:
+                raise IndexUnavailable(f"Milvus failed: {error.message}") from None
             for row, hits in enumerate(found, start):
                 ranking.items[row, : len(hits)] = [hit["id"] for hit in hits]
                 ranking.scores[row, : len(hits)] = [hit["distance"] for hit in hits]

@@ -42,7 +42,7 @@ def write_item_vectors(release: Release, path: Path) -> None:
     vectors = release.item_vectors
     columns = {
         "item_id": release.data.items.ids,
-        "available": release.data.available,
+        "available": release.data.recommendable(),
         "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
     }
     with replacing(path) as scratch:

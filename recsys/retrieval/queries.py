@@ -60,7 +60,7 @@ def allowed_items(data: ServingData, request: Request) -> np.ndarray:
         choices.append(
             np.concatenate([[], *(data.facet(name, v) for v in set(values))]).astype(int)
         )
-    allowed = data.available
+    allowed = data.recommendable()
     for items in choices:
         chosen = np.zeros_like(allowed)
         chosen[items[items >= 0]] = True

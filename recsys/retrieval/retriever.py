@@ -144,7 +144,7 @@ class Retriever:
 
         `allowed` is an [items] mask, and `users` spares the tower alone an `embed`.
         """
-        allowed = self.data.available if allowed is None else allowed
+        allowed = self.data.recommendable() if allowed is None else allowed
         if blend := self.release.blend:
             blocks = self.candidates(queries, k, allowed, denied)
             ranking = Ranking.stack(blend.rank(block, k) for block in blocks)
@@ -177,7 +177,7 @@ class Retriever:
         answerers, k = self.answerers(queries), ranking.items.shape[1]
         for name in set(answerers.tolist()) - {"model"}:
             rows = np.flatnonzero(answerers == name)
-            score = self._by_popularity if name == "popular" else self._by_type(queries.take(rows))
+            score = self.by_popularity if name == "popular" else self._by_type(queries.take(rows))
             found = rank_all(score, allowed, (denied or queries.histories).take(rows), k)
             ranking.items[rows], ranking.scores[rows] = found.items, found.scores
         return ranking
@@ -197,7 +197,8 @@ class Retriever:
         """[Q, d + 1] user vectors."""
         return embed_users(self.release.model, queries, self.item_vectors)
 
-    def _by_popularity(self, block: slice) -> Tensor:
+    def by_popularity(self, block: slice) -> Tensor:
+        """Return [block, items] the scores that a user of whom nothing is known gets."""
         return self._popularity.repeat(block.stop - block.start, 1)
 
     @cached_property

@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import logging
 import os
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -15,14 +18,17 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from recsys.common.errors import QueryError, UnknownItem
+from recsys.common.errors import IndexUnavailable, QueryError, UnknownItem
 from recsys.common.logs import set_up_logging
 from recsys.common.version import VERSION
 from recsys.retrieval.requests import Recommendation, explain
+from recsys.serving.access import TOKEN
 from recsys.serving.batcher import Batcher
 from recsys.serving.guard import Guard, Meters
 from recsys.serving.live import Live
-from recsys.serving.schemas import MAX_K, Answer, RecommendBody, SimilarBody
+from recsys.serving.schemas import Answer, RecommendBody, SimilarBody, UserQuery
+
+logger = logging.getLogger(__name__)
 
 
 class JsonRoute(APIRoute):
@@ -41,7 +47,7 @@ class JsonRoute(APIRoute):
         return handle
 
 
-def create_app(path: Path) -> FastAPI:
+def create_app(path: Path, token: str = "", log: Path | None = None) -> FastAPI:
     """Serve a release, or follow the current release of a project or a store."""
     live, meters = Live(path), Meters()
     batcher = Batcher(live)
@@ -54,31 +60,33 @@ def create_app(path: Path) -> FastAPI:
 
     app = FastAPI(title="recsys", version=VERSION, lifespan=lifespan)
     app.router.route_class = JsonRoute
-    app.add_middleware(Guard, meters=meters)
-    for kind in (QueryError, ValidationError, RequestValidationError):
+    app.add_middleware(Guard, meters=meters, token=token)
+    for kind in (QueryError, IndexUnavailable, ValidationError, RequestValidationError):
         app.add_exception_handler(kind, _refusal)
 
-    def reply(found: Recommendation, release: str) -> Response:
+    def reply(found: Recommendation, release: str, body: RecommendBody | None = None) -> Response:
+        if log and body:
+            line = {"time": time.time_ns(), "release": release, "user_id": body.user_id}
+            _append(log, line | {"items": found.items, "source": found.source})
         meters.answers.labels(found.source).inc()
         return Response(to_json(vars(found) | {"release": release}), media_type="application/json")
 
     @app.post("/recommend", response_model=Answer)
     async def recommend(body: RecommendBody) -> Response:
         """The best items for a user, a history, a profile or any mix of them."""
-        return reply(*await batcher.submit(body))
+        return reply(*await batcher.submit(body), body)
 
     @app.get("/recommend", response_model=Answer)
-    async def recommend_for_user(
-        user_id: str | None = None, k: Annotated[int, Query(gt=0, le=MAX_K)] = 10
-    ) -> Response:
+    async def recommend_for_user(query: Annotated[UserQuery, Query()]) -> Response:
         """The best items for a stored user."""
-        return await recommend(RecommendBody(user_id=user_id, k=k))
+        return await recommend(RecommendBody(user_id=query.user_id, k=query.k))
 
     @app.post("/similar", response_model=Answer)
     async def similar(body: SimilarBody) -> Response:
         """The items nearest to an item."""
         retriever = live.retriever
-        return reply(retriever.similar(**body.model_dump()), retriever.name)
+        found = await batcher.run(retriever, partial(retriever.similar, **body.model_dump()))
+        return reply(found, retriever.name)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
@@ -94,7 +102,7 @@ def create_app(path: Path) -> FastAPI:
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """Counters for Prometheus."""
-        return Response(meters.text(), media_type=CONTENT_TYPE_LATEST)
+        return Response(meters.text(live.gauges()), media_type=CONTENT_TYPE_LATEST)
 
     return app
 
@@ -102,13 +110,22 @@ def create_app(path: Path) -> FastAPI:
 def from_environment() -> FastAPI:
     """Create the app for the path in `RECSYS_RELEASE`, as each worker process does."""
     set_up_logging()
-    return create_app(Path(os.environ["RECSYS_RELEASE"]))
+    log, token = os.environ.get("RECSYS_LOG"), os.environ.get(TOKEN, "").strip()
+    return create_app(Path(os.environ["RECSYS_RELEASE"]), token, Path(log) if log else None)
+
+
+def _append(log: Path, line: dict[str, Any]) -> None:
+    """A line is one write to a file opened afresh, so workers and log rotation are safe."""
+    try:
+        with log.open("ab", buffering=0) as file:
+            file.write(to_json(line) + b"\n")
+    except OSError as error:
+        logger.error("Cannot write to %s: %s", log, error)
 
 
 async def _refusal(_: Request, error: Exception) -> Response:
     is_invalid = isinstance(error, ValidationError | RequestValidationError)
     detail = explain(error.errors()) if is_invalid else str(error)  # type: ignore[attr-defined]
     body = json.dumps({"detail": detail})
-    return Response(
-        body, 404 if isinstance(error, UnknownItem) else 422, media_type="application/json"
-    )
+    statuses: dict[type, int] = {UnknownItem: 404, IndexUnavailable: 503}
+    return Response(body, statuses.get(type(error), 422), media_type="application/json")

@@ -1,11 +1,16 @@
 """Answering together the requests that arrived together. No request waits for others to come."""
 
 import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
+from recsys.common.errors import IndexUnavailable
 from recsys.retrieval.requests import Recommendation, Request
 from recsys.retrieval.retriever import Retriever
 from recsys.serving.live import Live
 
+T = TypeVar("T")
 MAX_BATCH = 64
 Answer = tuple[Recommendation, str]
 """With the name of the one release that gave it."""
@@ -18,31 +23,38 @@ class Batcher:
     def __init__(self, live: Live) -> None:
         self._live = live
         self._waiting: list[Waiting] = []
+        self._draining: asyncio.Task[None] | None = None
 
     def submit(self, request: Request) -> "asyncio.Future[Answer]":
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._drain)
-        self._waiting.append((request, loop.create_future()))
+        self._waiting.append((request, asyncio.get_running_loop().create_future()))
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
         return self._waiting[-1][1]
 
-    def _drain(self) -> None:
-        batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
-        if self._waiting:
-            asyncio.get_running_loop().call_soon(self._drain)
-        _answer(self._live.retriever, [(request, f) for request, f in batch if not f.cancelled()])
+    async def run(self, retriever: Retriever, work: Callable[[], T]) -> T:
+        """Do the work at once, or in a thread if it waits for an index on another machine."""
+        is_remote = retriever.index is not None and retriever.index.is_remote
+        return await asyncio.to_thread(work) if is_remote else work()
 
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
+            await self._answer(self._live.retriever, batch)
+            if self._waiting:
+                await asyncio.sleep(0)
 
-def _answer(retriever: Retriever, batch: list[Waiting]) -> None:
-    try:
-        answers = retriever.recommend_many([request for request, _ in batch])
-    except Exception as error:
-        if len(batch) == 1:
-            batch[0][1].set_exception(error)
-            return
-        # One bad request must not fail its neighbours.
-        for waiting in batch:
-            _answer(retriever, [waiting])
-    else:
-        for (_, future), answer in zip(batch, answers, strict=True):
-            future.set_result((answer, retriever.name))
+    async def _answer(self, retriever: Retriever, batch: list[Waiting]) -> None:
+        requests = [request for request, _ in batch]
+        try:
+            answers = await self.run(retriever, partial(retriever.recommend_many, requests))
+        except Exception as error:
+            # One bad request must not fail its neighbours, while a silent index fails them all.
+            for waiting in batch:
+                if len(batch) > 1 and not isinstance(error, IndexUnavailable):
+                    await self._answer(retriever, [waiting])
+                elif not waiting[1].cancelled():
+                    waiting[1].set_exception(error)
+        else:
+            for (_, future), answer in zip(batch, answers, strict=True):
+                if not future.cancelled():
+                    future.set_result((answer, retriever.name))

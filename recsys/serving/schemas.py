@@ -22,6 +22,15 @@ class RecommendBody(Request):
     """How many items to return."""
 
 
+class UserQuery(BaseModel):
+    """The parameters of `GET /recommend`. Any other is refused, and not silently ignored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    user_id: str | None = None
+    k: int = Field(default=10, gt=0, le=MAX_K)
+
+
 class SimilarBody(BaseModel):
     """A request for the items nearest to one."""
 

@@ -4,11 +4,12 @@ import logging
 
 from recsys.blend.config import Selection
 from recsys.common import paths
-from recsys.common.storage import read_json, write_csv, write_json
+from recsys.common.storage import read_json, save_tree, write_csv, write_json
 from recsys.config import Config
 from recsys.data.dataset import Dataset
 from recsys.evaluation.comparison import SERVED, compare, through_index
 from recsys.evaluation.details import describe
+from recsys.evaluation.pairing import record_of
 from recsys.evaluation.verdict import as_text, summary
 from recsys.project.stage_runs import tracked
 from recsys.releases.files import load_release
@@ -31,6 +32,10 @@ def run(config: Config) -> None:
     metrics, details = (
         comparison.metrics | {"index": indexed},
         describe(comparison, dataset, settings),
+    )
+    begins = dataset.traits.cutoffs[1] if dataset.traits.cutoffs else None
+    save_tree(
+        record_of(comparison.test[SERVED], settings.depth, begins), root / paths.TESTED, "tested"
     )
     write_json(root / paths.METRICS, metrics)
     write_json(root / paths.SUMMARY, summary(metrics, settings.headline))

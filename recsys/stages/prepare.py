@@ -1,7 +1,6 @@
 """Read the tables, split them and fit the feature transforms."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from recsys.common import paths
@@ -15,11 +14,7 @@ logger = logging.getLogger(__name__)
 
 def run(config: Config) -> None:
     prepared = prepare(config.data, config.split, config.project)
-    declared = config.data.model_dump(include={"repeats", "event_column"})
-    declared["positives_are"] = config.data.positives
-    report: dict[str, Any] = (
-        prepared.report | {"log": Path(config.data.interactions.path).name} | declared
-    )
+    report: dict[str, Any] = prepared.report | config.data.outline()
     prepared.dataset.save(config.project / paths.DATA)
     write_json(config.project / paths.DATA_REPORT, report)
     summary = "Kept {rows_kept:,} of {rows_read:,} rows: {users:,} users and {items:,} items."

@@ -4,12 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from torch import Tensor
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from recsys.common.errors import TrainingError
 from recsys.training.batches.step import Step
@@ -36,18 +38,21 @@ class LossCurve(pl.Callback):
         self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, step: Step, _: int
     ) -> None:
         progress = self._progress
-        self._unread.append(trainer.strategy.reduce(outputs["loss"]))
+        self._unread.append(outputs["loss"])
         progress.cursor = step.following
         if len(self._unread) == READ_EVERY or step.ends_epoch:
-            self.read(trainer)
+            self._read(trainer)
         if step.ends_epoch:
             loss, progress.losses = sum(progress.losses) / len(progress.losses), []
             row = {"epoch": step.following.epoch, "loss": loss, "learning_rate": step.learning_rate}
             progress.curves.append(row)
 
-    def read(self, trainer: pl.Trainer) -> None:
-        """Move the losses so far into `progress`."""
-        losses, self._unread = [loss.item() for loss in self._unread], []
+    def unread(self) -> list[float]:
+        """Return this device's losses since the last reading."""
+        return torch.stack(self._unread).tolist() if self._unread else []
+
+    def _read(self, trainer: pl.Trainer) -> None:
+        losses, self._unread = trainer.strategy.reduce(torch.stack(self._unread)).tolist(), []
         if not math.isfinite(total := sum(losses)):
             raise TrainingError(
                 f"The loss became {total} in epoch {trainer.current_epoch + 1}. Lower "
@@ -97,15 +102,17 @@ class Checkpoints(pl.Callback):
     ) -> None:
         # An epoch's last step is saved once it has been validated.
         if not step.ends_epoch:
-            self._save_if_due(trainer)
+            self._save_if_due()
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self._save_if_due(trainer)
+        self._save_if_due()
 
-    def _save_if_due(self, trainer: pl.Trainer) -> None:
+    def _save_if_due(self) -> None:
         if (start := time.monotonic()) >= self._due:
-            self._losses.read(trainer)
-            save_checkpoint(self._path, self._module.progress, self._module.live_tensors())
+            progress = self._module.progress
+            progress = replace(progress, losses=progress.losses + self._losses.unread())
+            if math.isfinite(sum(progress.losses)):
+                save_checkpoint(self._path, progress, self._module.live_tensors())
             # A large model is saved less often, so that saving stays a small part of the time.
             seconds = self._module.recipe.train.checkpoint_seconds
             self._due = time.monotonic() + seconds * max(1, time.monotonic() - start)

@@ -1,6 +1,7 @@
 """Training a model on a dataset. Stages, sweeps, ablations and updates all come through here."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -10,9 +11,12 @@ from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import distributed, nn
 
 from recsys.common.errors import ConfigError
@@ -107,7 +111,13 @@ def run(
         epochs: Any = trainer.fit_loop.epoch_progress.current
         epochs.processed = epochs.completed = progress.cursor.epoch
         if progress.cursor.epoch < config.epochs:
-            trainer.fit(module.train(), _Epochs(batches, progress))
+            try:
+                trainer.fit(module.train(), _Epochs(batches, progress))
+            except SIGTERMException:
+                # Lightning's own exit has the code 0, which DVC would take for success.
+                raise SystemExit(128 + signal.SIGTERM) from None
+        if trainer.received_sigterm:
+            raise SystemExit(128 + signal.SIGTERM)
     model = module.model.to(device).eval()
     model.load_state_dict(progress.best or model.state_dict())
     return Trained(
@@ -128,7 +138,8 @@ class _Epochs:
 
 def _devices(module: RetrievalModule) -> dict[str, Any]:
     if ranks() == 1:
-        return {"devices": 1}
+        # Otherwise Lightning would take a SLURM job's tasks for its own processes.
+        return {"devices": 1, "plugins": [LightningEnvironment()]}
     options: dict[str, Any] = {"broadcast_buffers": False}
     if any(isinstance(part, nn.Embedding) and part.sparse for part in module.modules()):
         # NCCL cannot add up sparse gradients.
@@ -137,5 +148,6 @@ def _devices(module: RetrievalModule) -> dict[str, Any]:
     return {
         "devices": config.devices,
         "num_nodes": config.nodes,
+        "plugins": [TorchElasticEnvironment()],
         "strategy": DDPStrategy(**options),
     }

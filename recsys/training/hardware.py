@@ -1,13 +1,17 @@
 """The device, the precision and the threads that training uses."""
 
 import ctypes
+import logging
+import os
 import platform
+from functools import cache
 
 import torch
 
 from recsys.common.errors import ConfigError
 from recsys.training.config import TrainConfig
 
+logger = logging.getLogger(__name__)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -25,10 +29,21 @@ def set_up_cpu(config: TrainConfig) -> None:
 
 def device_of(config: TrainConfig) -> torch.device:
     """Return the device that `train.device` chooses here."""
-    has_gpu = config.device != "cpu" and torch.cuda.is_available()
+    has_gpu = config.device != "cpu" and _has_usable_gpu()
     if config.device == "cuda" and not has_gpu:
-        raise ConfigError("train.device is 'cuda', but PyTorch finds no GPU. Use 'auto' or 'cpu'.")
+        raise ConfigError("train.device is 'cuda', but PyTorch can use no GPU here. Use 'auto'.")
     return torch.device("cuda" if has_gpu else "cpu")
+
+
+@cache
+def _has_usable_gpu() -> bool:
+    """A card too old for this build of PyTorch is counted, and fails at its first kernel."""
+    try:
+        index = int(os.environ.get("LOCAL_RANK", 0))
+        return torch.cuda.is_available() and bool(torch.ones(1, device=f"cuda:{index}").sum())
+    except RuntimeError as error:
+        logger.warning("The GPU cannot be used: %s", str(error).splitlines()[0])
+        return False
 
 
 def uses_bfloat16(config: TrainConfig) -> bool:

@@ -1,1 +1,1 @@
-"""Full and incremental updates of a published release."""
+"""What changes the served release: publishing through the gate, updates, and their replay."""

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from recsys.evaluation.intervals import bootstrap
 from recsys.models.towers import TwoTower
 from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
+from recsys.sources.ranking import excluded_items, rank_all
 from recsys.updates.arrivals import Arrivals
 from recsys.updates.config import UpdateConfig
 
@@ -25,7 +27,7 @@ class UpdateRefused(RecsysError):
 
 
 @dataclass
-class Check:
+class Trial:
     """Events on which an update may lose at most the share `tolerance` of its metric."""
 
     name: str
@@ -39,8 +41,8 @@ class Gate:
     The second check catches a file of nonsense, which the first would only agree with.
     """
 
-    def __init__(self, before: ServingData, arrivals: Arrivals, config: UpdateConfig) -> None:
-        self._config, self._checks = config, []
+    def __init__(self, current: Release, arrivals: Arrivals, config: UpdateConfig) -> None:
+        self._config, self._checks, self._current, before = config, [], current, current.data
         dataset = arrivals.dataset
         events, owners = dataset.events, dataset.events.owners
         users = np.unique(owners[dataset.weights > 0])
@@ -60,14 +62,14 @@ class Gate:
                 np.searchsorted(held, pairs >> 32),
                 pairs & 0xFFFFFFFF,
             )
-            self._checks.append(Check("held-out new events", fold, config.gate_tolerance))
+            self._checks.append(Trial("held-out new events", fold, config.gate_tolerance))
         if len(users := np.flatnonzero(before.histories.lengths > 1)):
             users = np.sort(np.random.default_rng(0).permutation(users)[:MAX_USERS])
             starts, last = before.histories.offsets[users], before.histories.offsets[users + 1] - 1
             targets = before.histories.items[last].astype(np.int64)
             histories = before.histories.cut(starts, last)
             fold = Fold(Part.VALIDATION, users, histories, np.arange(len(users)), targets)
-            self._checks.append(Check("earlier events", fold, config.gate_forgetting))
+            self._checks.append(Trial("earlier events", fold, config.gate_forgetting))
 
     def judge(self, old: TwoTower, new: TwoTower, data: ServingData) -> dict[str, list[float]]:
         """The metric before and after, for each check. Raises `UpdateRefused` if one fails."""
@@ -86,4 +88,26 @@ class Gate:
                     f"{before.mean():.4f} to {after.mean():.4f}, which fails the gate. Check the "
                     "file, or lower the update's learning rate."
                 )
+        if self.held_out.any() and data.traits.cutoffs:
+            report["new events, trending and what is served"] = self._beside_trending(retrievers)
         return report
+
+    def _beside_trending(self, retrievers: list[Retriever]) -> list[float]:
+        """Refuse an update after which what is served is clearly behind trending, as it was not."""
+        metric, fold = self._config.gate_metric, self._checks[0].fold
+        depth, data = int(metric.split("@")[1]) + 1, retrievers[0].data
+        queries = replace(data.queries(fold.users), histories=fold.histories)
+        parts: dict[str, Any] = {"sources": self._current.sources, "blend": self._current.blend}
+        before, after = (Retriever(replace(each.release, **parts)) for each in retrievers)
+        rankings = [before.rank(queries, depth), after.rank(queries, depth)]
+        excluded = excluded_items(fold.histories, data.traits.repeats, None)
+        rankings.append(rank_all(after.by_popularity, data.available, excluded, depth))
+        old, new, trending = (fold.hits(ranking).by_user(metric) for ranking in rankings)
+        if bootstrap(new - trending).high < 0 <= bootstrap(old - trending).high and (
+            new.mean() < old.mean() * (1 - self._config.gate_tolerance)
+        ):
+            raise UpdateRefused(
+                f"The update was not published: {metric} on held-out new events fell to "
+                f"{new.mean():.4f}, behind trending at {trending.mean():.4f}, which fails the gate."
+            )
+        return [float(trending.mean()), float(new.mean())]

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from recsys.common.storage import Columns
-from recsys.data.reading.reader import Tables
 from recsys.data.serving_data import ServingData
 from recsys.data.trends import TrendTable, decayed_counts
 from recsys.models.inference import embed_items
@@ -25,49 +24,65 @@ from recsys.training.module import RetrievalModule
 from recsys.updates.arrivals import Arrivals, Updated, merge
 from recsys.updates.batches import DayBatches, StreamBatches
 from recsys.updates.config import UpdateConfig
+from recsys.updates.delivery import Delivery
 from recsys.updates.gate import Gate
 
 
 def update_full(
-    base: Release, data: ServingData, tables: Tables, recipe: Recipe, config: UpdateConfig
+    current: Release, delivery: Delivery, recipe: Recipe, config: UpdateConfig
 ) -> Updated:
-    """One shuffled epoch over the file, from the last full model. `data` may be later than it."""
-    arrivals = merge(data, tables, grow_vocabularies=True, train_on_known=True)
-    merged, items = arrivals.data, len(arrivals.data.items)
+    """Train for one shuffled epoch on the delivery, from the last release that is whole."""
+    arrivals = merge(current.data, delivery, grow_vocabularies=True, train_on_known=True)
+    merged = arrivals.data
     start = arrivals.dataset.events.times[arrivals.in_file].min()
     earlier = merged.histories.where(merged.histories.times < start)
-    past = replace(merged, recent=decayed_counts(earlier, items, merged.half_lives))
+    past = replace(merged, recent=decayed_counts(earlier, len(merged.items), merged.half_lives))
     recipe = _for_one_epoch(recipe, config.full_learning_rate)
-    model, state, report = _train(base, data, past, arrivals, recipe, config, incremental=False)
+    model, state, report = _train(
+        current.whole, current, past, arrivals, recipe, config, incremental=False
+    )
     merged = merged.recounted()
-    sources = fitted({name: old.source for name, old in base.sources.items()}, merged)
-    release = replace(Release.build(model, merged), sources=sources, blend=base.blend)
-    return Updated(replace(release, optimizer=state), report)
+    release = replace(
+        _journalled(current, arrivals),
+        model=model,
+        data=merged,
+        item_vectors=embed_items(model, merged),
+        sources=fitted({name: old.source for name, old in current.sources.items()}, merged),
+        optimizer=state,
+        patches=None,
+    )
+    return Updated(release, report)
 
 
 def update_incremental(
-    current: Release, tables: Tables, recipe: Recipe, config: UpdateConfig
+    current: Release, delivery: Delivery, recipe: Recipe, config: UpdateConfig
 ) -> Updated:
-    """Move only the id embeddings of the users and items in the file's new events."""
-    data = current.data
-    arrivals = merge(data, tables, grow_vocabularies=False, train_on_known=False)
+    """Move only the id embeddings of the users and items in the new events, and count again."""
+    if not len(delivery.events.items):
+        return Updated(current, {"new_events": 0, "trained_on": 0})
+    arrivals = merge(current.data, delivery, grow_vocabularies=False, train_on_known=False)
     recipe = _for_one_epoch(recipe, config.incremental_learning_rate, weight_decay=0.0)
-    merged = arrivals.data
-    model, state, report = _train(current, data, merged, arrivals, recipe, config, incremental=True)
-    merged, arrived = merged.recounted(), arrivals.dataset.events
+    model, state, report = _train(
+        current, current, arrivals.data, arrivals, recipe, config, incremental=True
+    )
+    merged, arrived = arrivals.data.recounted(), arrivals.dataset.events
     id_rows = merged.items.id_rows
     moved = np.flatnonzero(np.isin(id_rows, id_rows[arrived.items[arrivals.is_new]]))
     sources = refreshed(current.sources, merged, np.unique(arrived.items))
-    release = reencoded(
-        replace(current, model=model, sources=sources, optimizer=state), merged, moved
-    )
+    release = replace(_journalled(current, arrivals), model=model, sources=sources, optimizer=state)
+    release = reencoded(release, merged, moved)
     release.item_vectors[:, -1] = embed_items(model, merged)[:, -1]
     return Updated(release, report | {"items_reencoded": len(moved)})
 
 
+def _journalled(release: Release, arrivals: Arrivals) -> Release:
+    journal = release.journal.followed_by(arrivals.journal) if release.journal else arrivals.journal
+    return replace(release, journal=journal)
+
+
 def _train(
     start: Release,
-    before: ServingData,
+    current: Release,
     past: ServingData,
     arrivals: Arrivals,
     recipe: Recipe,
@@ -78,7 +93,7 @@ def _train(
     set_up_cpu(recipe.train)
     torch.manual_seed(recipe.seed)
     old, state = grown(start.model, start.optimizer, past)
-    gate = Gate(before, arrivals, config)
+    gate = Gate(current, arrivals, config)
     dataset = replace(arrivals.dataset, weights=arrivals.dataset.weights * ~gate.held_out)
     targets = dataset.events.where(dataset.weights > 0)
     report = {"new_events": int(arrivals.is_new.sum()), "trained_on": len(targets.items)}

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from recsys.common.digests import json_digest
 from recsys.common.errors import ConfigError
 from recsys.common.settings import Count, NonNegative, Settings
 from recsys.data.dataset import Dataset
@@ -218,6 +219,22 @@ class DataConfig(Settings):
         if self.transfer:
             raise ConfigError("data.transfer needs the `data` of a `recsys.config.Config`.")
         return None
+
+    def outline(self) -> dict[str, Any]:
+        """Return what the report says of this section, and digests that the gate compares."""
+        log = {"interactions", "validation", "test", "folder", "simulate"}
+        rules = {key for key in type(self).model_fields if key.startswith(("min_", "missing_"))}
+        rules |= {"user_column", "item_column", "time_column", "event_column", "weight_column"}
+        rules |= {"filters", "positives", "weight_values", "time_zone"}
+        digests = {"log": log, "rules": rules, "catalogue": {"items"}}
+        return {
+            "log": Path(self.interactions.path).name,
+            "positives_are": self.positives,
+            "repeats": self.repeats,
+            "declared": {
+                key: json_digest(self.model_dump(include=of)) for key, of in digests.items()
+            },
+        }
 
     @property
     def tables(self) -> list[Table]:

@@ -14,23 +14,26 @@ from recsys.data.reading.values import Values
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def read_histories(path: str, root: Path) -> dict[str, list[Any]]:
-    """From `user_id,item_id` in time order. An optional `timestamp` column gives the times."""
+def read_histories(path: str, root: Path, has_types: bool = False) -> dict[str, list[Any]]:
+    """From `user_id,item_id` in time order. The columns `timestamp` and `event` are optional."""
     table = Table(path=path)
     histories = defaultdict(list)
     with scratch_database() as db:
         columns = ["user_id", "item_id"]
-        timed = "timestamp" in column_names(db, table, root, columns)
-        times = ["timestamp"] * timed
-        text = load_tables(db, "given", [table], root, columns + times, ids=columns, in_step=times)
+        names = column_names(db, table, root, columns)
+        timed, typed = "timestamp" in names, has_types and "event" in names
+        more = ["timestamp"] * timed + ["event"] * typed
+        text = load_tables(db, "given", [table], root, columns + more, ids=columns, in_step=more)
         values = Values(text, DataConfig(interactions=table))
         for column in columns:
             values.refuse(column, f"{text.cell(column)} IS NULL", "is empty.")
         time = values.time("timestamp") if timed else "NULL"
-        query = f"SELECT {values.id('user_id')}, {values.id('item_id')}, {time} FROM given"
-        for user, item, at in db.run(query):
+        kind = text.cell("event") if typed else "NULL"
+        query = f"SELECT {values.id('user_id')}, {values.id('item_id')}, {time}, {kind} FROM given"
+        for user, item, at, name in db.run(query):
             moment = None if at is None else EPOCH + timedelta(microseconds=at // 1000)
-            histories[user].append({"item_id": item, "time": moment} if moment else item)
+            event = {"item_id": item, "time": moment, "type": name}
+            histories[user].append(event if moment or name else item)
     if not histories:
         raise DataError(f"{path} has no rows.")
     return histories

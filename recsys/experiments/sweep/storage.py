@@ -24,7 +24,8 @@ class JournalLock:
         self._lock.acquire()
         with self._journal.open("r+b") as file:
             # A torn last line would corrupt the record that follows it.
-            if file.seek(0, os.SEEK_END) and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
+            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+            if file.read(1) not in (b"", b"\n"):
                 file.truncate(self._journal.read_bytes().rfind(b"\n") + 1)
         return True
 

@@ -103,7 +103,12 @@ class LogJudge:
         moment = sample.cell(data["time_column"]) if data.get("time_column") else "rowid"
         # Viewing an item and then buying it is no repeat.
         pair += f", {sample.cell(data['event_column'])}" if data.get("event_column") else ""
-        repeats = sample.value(f"1 - count(DISTINCT ({pair})) / count(DISTINCT ({pair}, {moment}))")
+        # No user counts for more than 200 rows, so that a bot cannot decide.
+        repeats = self.db.value(
+            "SELECT weighted_avg(1 - items / occasions, least(occasions, 200)) "
+            f"FROM (SELECT count(DISTINCT ({pair})) AS items, count(DISTINCT ({pair}, {moment})) "
+            f"AS occasions FROM log GROUP BY {sample.cell(data['user_column'])})"
+        )
         reason = f"{repeats:.0%} of the first rows repeat an item; true lets them be recommended"
         self.proposal.offer("repeats", repeats > REPEATS_ABOVE, reason)
         if not data.get("items") and (title := title_among(sample.text.columns)):

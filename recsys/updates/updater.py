@@ -1,8 +1,8 @@
-"""Applying files to the store's current release, each exactly once."""
+"""Applying files to the store's current release."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,21 +10,21 @@ from typing import Any
 from recsys.common.digests import files_digest
 from recsys.common.errors import DataError
 from recsys.common.logs import quiet
+from recsys.data.reading.attributes import Attributes
 from recsys.data.reading.declaration import DataConfig, Table
 from recsys.data.reading.files import files_of
-from recsys.data.reading.reader import Tables
-from recsys.releases.edits import add_items
 from recsys.releases.files import derive, load_release
-from recsys.releases.publishing import serve_new
+from recsys.releases.publishing import serve
+from recsys.releases.release import Release
 from recsys.releases.removals import Removals
 from recsys.releases.store import Store, notes_of
 from recsys.retrieval.indexes import IndexConfig
 from recsys.retrieval.tuning import write_index
+from recsys.training.config import Recipe
 from recsys.training.trained import stored_recipe
-from recsys.updates.arrivals import Updated, read_catalogue, read_new
+from recsys.updates.arrivals import Updated, with_rows
 from recsys.updates.config import UpdateConfig
-from recsys.updates.gate import UpdateRefused
-from recsys.updates.inbox import arriving
+from recsys.updates.delivery import Delivery, read_catalogue, read_new
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +37,8 @@ class Updater:
     data: DataConfig
     config: UpdateConfig
     index: IndexConfig
+    hardware: dict[str, Any]
+    """The keys of `train` that say where training runs."""
     on_published: Callable[[str, dict[str, Any]], None]
     """Gets each new release's name and notes."""
 
@@ -48,49 +50,24 @@ class Updater:
         tables = [Table(path=path) for path in (events, items, users) if path]
         digest = files_digest(file for table in tables for file in files_of(table, Path()))
         with self.store.locked():
-            current = load_release(self.store.root, with_optimizer=True)
+            current = load_release(self.store.root, for_writing=True)
             if digest == current.notes.get("last_full"):
                 logger.info("The last full update was made from these files. Nothing to do.")
                 return
-            read = read_new(self.data, current.data, events, items, users)
-            if not read.accounts.rows_kept:
-                dropped = read.accounts.dropped
-                raise DataError(f"{events} has no event to train on. Dropped: {dropped}.")
+            read = self._read(current, events, items, users)
+            if not len(read.events.items):
+                raise DataError(f"{events} has no event to train on. Dropped: {read.dropped}.")
             with quiet("recsys.training"):
-                recipe = stored_recipe(current.folder)
-                updated = update_full(current.whole, current.data, read, recipe, self.config)
+                updated = update_full(current, read, self._recipe(current), self.config)
             notes: dict[str, Any] = _notes(read, updated) | {"last_full": digest}
-            index = partial(write_index, self.index, updated.release)
-            folder = derive(self.store, current, "full", None, updated.release, index, **notes)
-            folder = serve_new(self.store, folder)
+            release = Removals.load(self.store).applied_to(updated.release)
+            index = partial(write_index, self.index, release)
+            folder = derive(self.store, current, "full", None, release, index, **notes)
+            self.store.activate(folder)
         self._announce(folder, events)
 
-    def incremental(self, events: str, watch: float | None) -> int:
-        """Apply each file once. A bad one is reported and passed over. Returns how many were."""
-        failures = 0
-        for file in arriving(events, watch):
-            try:
-                self._apply(file)
-            except (DataError, UpdateRefused) as error:
-                logger.error("error: %s was not applied. %s", file, error)
-                failures += 1
-        return failures
-
-    def add_items(self, path: str) -> tuple[Path, int]:
-        """Add or change catalogue rows without training. Returns the release and their count."""
-        with self.store.locked():
-            current = load_release(self.store.root, with_optimizer=True)
-            table = read_catalogue(self.data, current.data, path)
-            edited = add_items(current, table.ids, table.features, table.titles)
-            folder = derive(self.store, current, "items", edited)
-            if (removals := Removals.load(self.store)).items & set(table.ids):
-                removals.items -= set(table.ids)
-                removals.save(self.store)
-            self.store.activate(folder)
-        return folder, len(table.ids)
-
-    def _apply(self, file: Path) -> None:
-        """The file's digest is published along with its rows."""
+    def incremental(self, file: Path) -> None:
+        """Apply a file once. Its digest is published along with its rows."""
         from recsys.updates.modes import update_incremental
 
         digest = files_digest([file])
@@ -99,17 +76,40 @@ class Updater:
             if digest in applied:
                 logger.info("%s was applied before.", file)
                 return
-            current = load_release(self.store.root, with_optimizer=True)
-            read = read_new(self.data, current.data, str(file))
-            updated = Updated(current, {"new_events": 0, "trained_on": 0})
-            if read.accounts.rows_kept:
-                with quiet("recsys.training"):
-                    recipe = stored_recipe(current.folder)
-                    updated = update_incremental(current, read, recipe, self.config)
+            current = load_release(self.store.root, for_writing=True)
+            read = self._read(current, str(file))
+            with quiet("recsys.training"):
+                updated = update_incremental(current, read, self._recipe(current), self.config)
+            before, after = current.data.engaged_to, updated.release.data.engaged_to
+            if not updated.report["new_events"] and before == after:
+                logger.info("%s has no new event. Dropped: %s.", file, read.dropped or "nothing")
+                return
             notes: dict[str, Any] = _notes(read, updated) | {"applied": [*applied, digest]}
             folder = derive(self.store, current, "incremental", updated.release, **notes)
-            folder = serve_new(self.store, folder)
+            folder = serve(self.store, folder)
         self._announce(folder, str(file))
+
+    def add_items(self, path: str) -> tuple[Path, int]:
+        """Add or change catalogue rows without training. Returns the release and their count."""
+        with self.store.locked():
+            current = load_release(self.store.root, for_writing=True)
+            table = read_catalogue(self.data, current.data, path)
+            folder = derive(self.store, current, "items", with_rows(current, table, Attributes()))
+            if (removals := Removals.load(self.store)).items & set(table.ids):
+                removals.items -= set(table.ids)
+                removals.save(self.store)
+            folder = serve(self.store, folder)
+        return folder, len(table.ids)
+
+    def _read(self, current: Release, events: str, *tables: str | None) -> Delivery:
+        read = read_new(self.data, current.data, events, *tables)
+        return read.without_users(
+            Removals.load(self.store).forgets(read.user_ids), "forgotten user"
+        )
+
+    def _recipe(self, current: Release) -> Recipe:
+        recipe = stored_recipe(current.folder)
+        return replace(recipe, train=recipe.train.model_copy(update=self.hardware))
 
     def _announce(self, release: Path, file: str) -> None:
         notes = notes_of(release)
@@ -123,11 +123,11 @@ class Updater:
         for reason, count in report["dropped"].items():
             logger.info("  dropped %s: %s", f"{count:,}", reason)
         for check, (before, after) in report.get("gate", {}).items():
-            logger.info("  %s on %s: %.4f to %.4f", self.config.gate_metric, check, before, after)
+            logger.info("  %s on %s: %.4f and %.4f", self.config.gate_metric, check, before, after)
         self.on_published(release.name, notes)
 
 
-def _notes(read: Tables, updated: Updated) -> dict[str, Any]:
-    rows = {"rows_read": read.accounts.rows_read, "dropped": read.accounts.dropped}
+def _notes(read: Delivery, updated: Updated) -> dict[str, Any]:
+    rows = {"rows_read": read.rows_read, "dropped": read.dropped}
     latest = updated.release.data.histories.times.max()
     return {"update": rows | updated.report, "updated_to": int(latest)}
