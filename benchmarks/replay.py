@@ -19,7 +19,6 @@ from common import load, print_table
 
 from recsys.data.dataset import Part
 from recsys.data.serving_data import ServingData
-from recsys.data.trends import decayed_counts
 from recsys.evaluation.folds import Fold
 from recsys.evaluation.intervals import bootstrap
 from recsys.releases.release import Release
@@ -48,7 +47,7 @@ def moment(dataset, known, events):
     """What is known just before these events, and the fold of predicting them."""
     log, start = dataset.events, dataset.events.times[events].min()
     histories = log.where(log.times < start)
-    recent = decayed_counts(histories, len(known.items), known.half_lives)
+    recent = replace(known, histories=histories).recounted().recent
     pairs = np.unique(log.pairs[events[dataset.weights[events] > 0]])
     users, queries = np.unique(pairs >> 32, return_inverse=True)
     fold = Fold(Part.TEST, users, histories.take(users), queries, pairs & 0xFFFFFFFF)
@@ -106,8 +105,8 @@ def replay(config, dataset, folder):
             both = attempt(update_incremental, both, both, tables)
         yesterday = later[files // FILES_A_DAY == day]
         tables = read_new(reader, known, write_events(dataset, yesterday, folder / "day.csv"))
-        full = attempt(update_full, full, full, full.data, tables)
-        if updated := attempt(update_full, None, base_of_both, both.data, tables):
+        full = attempt(update_full, full, full, tables)
+        if updated := attempt(update_full, None, replace(both, patches=base_of_both), tables):
             both = base_of_both = updated
     return recalls, refused
 

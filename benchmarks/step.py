@@ -5,7 +5,8 @@ python benchmarks/step.py [arithmetic | catalogue | contrast]
 
 import sys
 import time
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -22,21 +23,29 @@ from recsys.training.batches.builder import Batches
 WARM_UP, STEPS = 60, 60
 
 
+class Enough(Exception):
+    """Ends a training once its steps are timed."""
+
+
 def timed_steps(dataset, recipe):
     """The median seconds, through Lightning, and the timed batches."""
-    starts, used = [], []
+    starts, epochs = [], []
 
     class Timed(Batches):
         def steps(self, start):
             # Batches are built again afterwards, as keeping them would make each take fresh pages.
-            used.append(islice(super().steps(start), WARM_UP, WARM_UP + STEPS))
-            for step in islice(super().steps(start), WARM_UP + STEPS + 1):
+            epochs.append(super().steps(start))
+            for step in super().steps(start):
                 starts.append(time.perf_counter())
+                if len(starts) > WARM_UP + STEPS:
+                    raise Enough
                 yield step
 
     fitting.Batches = Timed
-    fitting.fit(dataset, recipe)
-    return float(np.median(np.diff(starts[WARM_UP:]))), (step.batch for step in used[0])
+    with suppress(Enough):
+        fitting.fit(dataset, recipe)
+    timed = islice(chain(*epochs), WARM_UP, WARM_UP + STEPS)
+    return float(np.median(np.diff(starts[WARM_UP:]))), (step.batch for step in timed)
 
 
 def useful_flops(batch, dimension=64, blocks=2, expansion=2):

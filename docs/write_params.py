@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from pkgutil import resolve_name
 
+from recsys.blend.config import BlendConfig
 from recsys.common.settings import Settings
 from recsys.config import read_yaml
 from recsys.data.reading.declaration import DataConfig, Feature, Table
@@ -18,8 +19,10 @@ from recsys.objectives.losses import Loss
 from recsys.objectives.mining import MiningConfig
 from recsys.objectives.negatives import NegativesConfig
 from recsys.releases.config import ReleaseConfig
+from recsys.releases.gate import GateConfig
 from recsys.reporting.tracking import TrackingConfig
 from recsys.retrieval.indexes import IndexConfig
+from recsys.sources.base import Source
 from recsys.training.config import TrainConfig
 from recsys.updates.config import UpdateConfig
 
@@ -38,9 +41,12 @@ SECTIONS = {
     "train": TrainConfig,
     "train.item_contrast": ItemContrast,
     "train.history_contrast": HistoryContrast,
+    "sources": Source,
+    "blend": BlendConfig,
     "index": IndexConfig,
     "evaluate": EvaluateConfig,
     "release": ReleaseConfig,
+    "gate": GateConfig,
     "update": UpdateConfig,
     "tracking": TrackingConfig,
     "A sweep's file": Space,
@@ -52,7 +58,9 @@ OPENING = """# Params
 <!-- Written by docs/write_params.py. -->
 
 `params.yaml` has a `seed` and the sections below. Where a section has a `name`, that picks a file
-of `configs/`, and the section's other keys replace the file's.
+of `configs/`, and the section's other keys replace the file's. `sources` is `auto`, a list of names, or
+keys by source, as in `sources: {ease: {penalty: 300}, basket: false}`. Mappings merge at every
+depth; `{}` empties one, and `null` removes a key.
 [Methods](methods.md#what-auto-becomes) says what `auto` becomes.
 With `dvc exp run`, a key that `params.yaml` does not list yet needs a
 plus: `-S +loss.temperature=0.1`.

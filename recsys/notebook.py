@@ -43,7 +43,7 @@ def fit(
         if needs_launch(config.recipe.train):
             raise ConfigError("train.devices: training on several devices needs a project.")
         with quiet("recsys.stages.report"), quiet("recsys.updates.publishing"):
-            for stage in STAGES[1:]:
+            for stage in STAGES:
                 import_module(f"recsys.stages.{stage}").run(config)
         fitted = Fitted.load(draft)
         fitted.metrics = read_json(draft / paths.METRICS)

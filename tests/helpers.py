@@ -18,7 +18,8 @@ from recsys.data.dataset import Part
 from recsys.data.histories import SECOND
 from recsys.data.prepare import prepare
 from recsys.data.serving_data import ServingData
-from recsys.project.params_file import write_values
+from recsys.project.create import write_draft
+from recsys.project.params_file import editor, write_values
 from recsys.releases.files import load_release
 from recsys.releases.release import Release
 from recsys.stages import STAGES
@@ -220,12 +221,13 @@ def shop_project(folder, rows, values=None):
     data = {"name": "files", "interactions": "log.csv", "repeats": True}
     data |= {"time_column": "timestamp"} if "timestamp" in rows[0] else {}
     params = config_of({"data": data} | (values or {})).params
-    (folder / "params.yaml").write_text(json.dumps(params))
+    write_draft(folder, {}, "shop")
+    editor().dump(params, folder / "params.yaml")
     return folder
 
 
 def retrain(first="prepare", fails=False):
-    for stage in STAGES[STAGES.index(first) : STAGES.index("report")]:
+    for stage in ("check", *STAGES[STAGES.index(first) : STAGES.index("report")]):
         cli("stage", stage)
     cli("stage", "publish", fails=fails)
 

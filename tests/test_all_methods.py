@@ -47,7 +47,7 @@ STRANGER = {"profile": {"region": "north", "age": 41}}
 
 
 def test_each_method_changes_the_scores_with_all_the_others_on(finished_project, tmp_path):
-    source = {"data.transfer": str(finished_project / "artifacts/snapshot")}
+    source = {"data.transfer": str(finished_project / "artifacts/validation")}
     base = config_of(ALL_ON | source)
     usual = prepared(base, tmp_path).dataset
     hard = hard_negatives(usual, base.recipe)
@@ -66,7 +66,7 @@ def test_each_method_changes_the_scores_with_all_the_others_on(finished_project,
 
 def test_they_all_go_through_the_pipeline_serving_and_updates(project, finished_project, capsys):
     source = project / "data/source"
-    run(project, "cp", "-r", finished_project / "artifacts/snapshot", source)
+    run(project, "cp", "-r", finished_project / "artifacts/validation", source)
     write_values(project, ALL_ON | {"data.transfer": "data/source", "release.refit": True})
     run(project, "dvc", "repro")
     assert load("artifacts/mined/mined.json")["source"] == "ranker"
@@ -129,7 +129,7 @@ def test_they_all_go_through_the_pipeline_serving_and_updates(project, finished_
 def test_a_mock_accelerator_gives_the_same_results_and_a_step_never_waits(
     finished_project, tmp_path, change
 ):
-    source = {"data.transfer": str(finished_project / "artifacts/snapshot"), "data.repeats": True}
+    source = {"data.transfer": str(finished_project / "artifacts/validation"), "data.repeats": True}
     write_json(tmp_path / "values.yaml", ALL_ON | source | change)
     output = run(tmp_path, sys.executable, ROOT / "tests/on_mock_device.py", tmp_path)
     assert "waits: []" in output

@@ -1,6 +1,7 @@
 """What may replace the served release, and what a retrain carries over."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,7 +61,7 @@ def test_a_broken_export_is_stored_and_not_served(file, rows, figure, capsys):
 
 
 def test_a_new_filter_is_not_taken_for_a_broken_export():
-    write_values(".", {"data.filters": [f"timestamp > {ROWS[len(ROWS) // 2][2]}"]})
+    write_values(Path(), {"data.filters": [f"timestamp > {ROWS[len(ROWS) // 2][2]}"]})
     retrain()
     checks = load("reports/gate.json")["checks"]
     assert [check["name"] for check in checks if "@" not in check["name"]] == ["rows read"]
@@ -70,13 +71,15 @@ def test_another_data_set_is_served_at_once():
     update(hour(1))
     other = [[f"other-{user}", f"other-{item}", at] for user, item, at in ROWS[:2000]]
     write_rows("other.csv", [HEADER, *other])
-    write_values(".", {"data.interactions": "other.csv"})
+    write_values(
+        Path(), {"data.interactions": "other.csv", "data.items": None, "data.item_features": {}}
+    )
     retrain()
     assert served_events() == sorted(map(tuple, other))
 
 
 def test_a_clearly_worse_model_is_held(capsys):
-    write_values(".", {"sources": ["popularity"], "train.learning_rate": 1e-9})
+    write_values(Path(), {"sources": ["popularity"], "train.learning_rate": 1e-9})
     retrain("train")
     assert "NOT served, as it is clearly worse" in capsys.readouterr().err
     assert Retriever.load().name == "000001"
@@ -112,7 +115,7 @@ def test_updates_of_a_log_with_no_times_are_replayed(tmp_path, monkeypatch):
     popular = Retriever.load().recommend("nobody").items
     cli("update", "incremental", write_rows("new.csv", [HEADER[:2], ["u1", "novelty"]]))
     assert Retriever.load().recommend("nobody").items == popular
-    write_values(".", {"index.name": "hnsw"})
+    write_values(Path(), {"index.name": "hnsw"})
     retrain("index")
     assert Retriever.load().index and served_events().count(("u1", "novelty", 0)) == 1
 

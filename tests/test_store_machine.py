@@ -59,7 +59,7 @@ class Machine:
         """A retrain on an export that lags the updates. An experiment is promoted later."""
         self.exported |= {event for event in self.events if event[2] < self.clock}
         write_rows("log.csv", [HEADER, *sorted(self.exported)])
-        write_values(".", {"seed": int(self.rng.integers(10**6))})
+        write_values(Path(), {"seed": int(self.rng.integers(10**6))})
         with pytest.MonkeyPatch.context() as patch:
             if self.rng.random() < 0.4:
                 patch.setenv("DVC_EXP_BASELINE_REV", "0")

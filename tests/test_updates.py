@@ -48,7 +48,7 @@ def test_an_incremental_update_moves_only_the_rows_in_its_file(start, tmp_path):
         differs = (weights(new)[name][: len(before)] != before).reshape(len(before), -1).any(1)
         moved = set(torch.nonzero(differs).flatten().tolist())
         assert moved <= allowed.get(name, set()) and bool(moved) == (name in allowed), name
-    changed = (new.item_vectors[:-1] != old.item_vectors).any(axis=1)
+    changed = (new.item_vectors[:-1, :-1] != old.item_vectors[:, :-1]).any(axis=1)
     assert set(np.flatnonzero(changed)) == set(items) - {1200}
     rebuilt = type(new).build(new.model, known).item_vectors
     assert new.item_vectors == pytest.approx(rebuilt, abs=1e-5)

@@ -4,5 +4,5 @@ question: Does another domain's user vector help users who have no event in this
 base: {data.name: amazon-cdr, loss.temperature: 0.25, train.epochs: 4}
 metrics: [recall@50]
 variants:
-  linear: {data.transfer: ../source/artifacts/snapshot}
-  mapper: {data.transfer: ../source/artifacts/snapshot, model.mapper: 256}
+  linear: {data.transfer: ../source/artifacts/validation}
+  mapper: {data.transfer: ../source/artifacts/validation, model.mapper: 256}

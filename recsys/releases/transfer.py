@@ -75,6 +75,6 @@ class UserVectors:
             source, own = np.array([trained_to, dataset.traits.cutoffs[0]], dtype="datetime64[ns]")
             raise DataError(
                 f"data.transfer: {self._path} was trained on events up to {source}, and this "
-                f"project's validation begins at {own}. Train the source on earlier events only, "
-                "with data.filters or a larger split.test."
+                f"project's validation begins at {own}. Name the source's artifacts/validation, "
+                "or train it on earlier events only, with data.filters or a larger split.test."
             )

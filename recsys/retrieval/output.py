@@ -30,7 +30,8 @@ def answers_table(users: list[str], answers: list[Recommendation]) -> pa.Table:
     items, scores = (
         list(chain(*(getattr(a, name) for a in answers))) for name in ("items", "scores")
     )
-    return ranked_table(users, np.array([len(answer.items) for answer in answers]), items, scores)
+    lengths = np.array([len(answer.items) for answer in answers], dtype=int)
+    return ranked_table(users, lengths, items, scores)
 
 
 def ranked_table(users: list[str], lengths: np.ndarray, items: Any, scores: Any) -> pa.Table:

@@ -5,6 +5,7 @@ after the cutoffs of the releases that proposed their candidates.
 """
 
 import logging
+import shutil
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -91,6 +92,9 @@ class Assembly:
 
     def save(self, validation: Path, snapshot: Path, served: Path, digest: str) -> None:
         """Write the three releases. `digest` is that of the dataset."""
+        for folder in (validation, snapshot, served):
+            # A file of a source that is now off would be taken for part of the release.
+            shutil.rmtree(folder, ignore_errors=True)
         write_json(validation / SELECTION, self.selection.model_dump())
         self.final.save(served)
         tested = self._later if self._is_refitted_for_test else self.dataset

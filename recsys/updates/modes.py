@@ -36,7 +36,9 @@ def update_full(
     merged = arrivals.data
     start = arrivals.dataset.events.times[arrivals.in_file].min()
     earlier = merged.histories.where(merged.histories.times < start)
-    past = replace(merged, recent=decayed_counts(earlier, len(merged.items), merged.half_lives))
+    half_lives = current.whole.data.half_lives
+    recent = decayed_counts(earlier, len(merged.items), half_lives)
+    past = replace(merged, recent=recent, half_lives=half_lives)
     recipe = _for_one_epoch(recipe, config.full_learning_rate)
     model, state, report = _train(
         current.whole, current, past, arrivals, recipe, config, incremental=False
