@@ -58,7 +58,7 @@ OPENING = """# Params
 <!-- Written by docs/write_params.py. -->
 
 `params.yaml` has a `seed` and the sections below. Where a section has a `name`, that picks a file
-of `configs/`, and the section's other keys replace the file's. `sources` is `auto`, a list of names, or
+of `configs/`, and the section's other keys replace the file's. `sources` is `auto`, a list, or
 keys by source, as in `sources: {ease: {penalty: 300}, basket: false}`. Mappings merge at every
 depth; `{}` empties one, and `null` removes a key.
 [Methods](methods.md#what-auto-becomes) says what `auto` becomes.

@@ -143,6 +143,11 @@ def test_the_documented_extensions_work(project):
         params.replace("model:\n  name: auto", "model:\n  name: latest_item")
     )
     run(project, "recsys", "stage", "train")
+    for stage in ("export", "index", "evaluate"):
+        run(project, "recsys", "stage", stage)
+    metrics = load("reports/metrics.json")
+    assert metrics["baselines"]["openers"]["test"]["recall@50"] > 0
+    assert "openers" in metrics["added_by"]
     recipe = load("artifacts/model/training.json")["recipe"]
     assert recipe["loss"]["_target_"] == "custom.SquaredHinge"
     assert recipe["model"]["_target_"] == "custom.LatestItemModel"

@@ -259,3 +259,16 @@ def test_variants_with_other_test_periods_are_not_paired(small, capsys):
     Path("configs/ablation/mine.yaml").write_text("variants: {longer: {split.test: 0.3}}")
     cli("ablate", "mine", fails=True)
     assert "another period" in capsys.readouterr().err
+
+
+def test_a_worker_whose_trial_was_reassigned_carries_on(small, monkeypatch, capsys):
+    train = worker._train
+
+    def silent_at_first(sweep, trial, *others):
+        if trial.number == 0:
+            trial.study.tell(trial, state=optuna.trial.TrialState.FAIL)
+        return train(sweep, trial, *others)
+
+    monkeypatch.setattr(worker, "_train", silent_at_first)
+    assert "Best: trial 1" in cli("sweep", "--trials", 2)
+    assert "given to another worker" in capsys.readouterr().err

@@ -86,6 +86,12 @@ def test_the_dashboard_is_created_and_then_updated(project, server):
         )
 
 
+def test_a_refused_dashboard_gets_a_message(project, server):
+    server.status = 403
+    output = run(project, "recsys", "dashboard", fails=True, **server.login)
+    assert "error: " in output and "Traceback" not in output
+
+
 @pytest.mark.parametrize("choice", ["offline", "disabled"])
 def test_nothing_is_sent_after_a_user_opts_out(project, server, choice):
     run(project, "wandb", choice, **server.login)

@@ -25,7 +25,7 @@ class Handler(BaseHTTPRequestHandler):
                 json.loads(body).get("files", {}).get("wandb-history.jsonl", {}).get("content", [])
             )
             self.server.history += map(json.loads, lines)
-        self.send_response(503 if self.server.is_down else 200)
+        self.send_response(503 if self.server.is_down else self.server.status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())
@@ -39,6 +39,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received, self.history, self.runs, self.views, self.artifacts = [], [], {}, {}, []
         self.is_down = self.fails_after_first_run = False
+        self.status = 200
 
     def answer(self, query, given):
         upload = {"uploadUrl": f"{self.url}/upload", "uploadHeaders": []}
