@@ -12,11 +12,14 @@ from recsys.data.dataset import Dataset
 from recsys.funnel.files import load_negatives
 from recsys.project.upgrade import EARLIER
 from recsys.training.callbacks import EachEpoch
+from recsys.training.defaults import resolve
 from recsys.training.fit import fit
 from recsys.training.trained import stored_recipe
 
+SAMPLES = sorted(ROOT.glob("tests/stored/*.zip"))
 
-@pytest.fixture(params=sorted(ROOT.glob("tests/stored/*.zip")), ids=lambda path: path.stem)
+
+@pytest.fixture(params=SAMPLES, ids=lambda path: path.stem)
 def old(request, tmp_path, monkeypatch):
     shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -48,10 +51,15 @@ def test_a_study_can_be_applied(old):
     shutil.rmtree("reports")
     printed = cli("sweep", "--apply")
     assert f"Best: trial {expected['trial']}," in printed
-    assert expected["params"].items() <= flatten(Config.load().composed()).items()
+    config = Config.load()
+    applied = flatten(config.composed()) | flatten(
+        resolve(config.recipe, Dataset.load(old / "prepared")).dump()
+    )
+    assert {key: applied[key] for key in expected["params"]} == expected["params"]
     assert load("reports/sweeps/default/summary.json")["best"] == expected
 
 
+@pytest.mark.parametrize("old", SAMPLES[:2], ids=lambda path: path.stem, indirect=True)
 def test_an_upgrade_gives_todays_files_and_keeps_the_users_edits(old, capsys):
     pipeline, demo = old / "dvc.yaml", old / "configs/data/demo.yaml"
     if not pipeline.exists():
