@@ -126,7 +126,9 @@ class MilvusIndex(Index):
             if time.monotonic() > deadline:
                 raise IndexUnavailable("Milvus has not built its index within an hour.")
             time.sleep(1)
-        client.refresh_load(name, **patient)
+        if not self._scratch:
+            # Milvus Lite has nothing to refresh, and never reports that it is done.
+            client.refresh_load(name, **patient)
 
     def save(self, folder: Path) -> None:
         """Milvus holds the index."""
