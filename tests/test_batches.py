@@ -10,7 +10,7 @@ from helpers import config_of, random_dataset
 from recsys.data.dataset import Part
 from recsys.data.histories import Histories
 from recsys.data.repeats import Repeats
-from recsys.data.trends import HALF_LIVES, TrendTable, trend_inputs
+from recsys.data.trends import TrendTable, trend_inputs
 from recsys.models.fields import FieldInputs
 from recsys.training.batches.builder import Batches, Cursor
 from recsys.training.batches.inputs import BLANK_RATE
@@ -123,10 +123,11 @@ def test_repeat_inputs_count_and_date_the_latest_event():
 
 def test_a_period_knows_only_earlier_events(tmp_path):
     events = random_dataset(tmp_path).before(Part.VALIDATION)
-    nothing = np.zeros((30, len(HALF_LIVES)), dtype=np.float32)
+    nothing = np.zeros((30, 4), dtype=np.float32)
     table = TrendTable.build(events, np.array([1e12, 1e12, 1e12, 50]), nothing, 30)
     for period, start in enumerate(table.starts):
-        counts = np.bincount(events.items[events.times < start], minlength=30)
+        people = np.unique(events.pairs[events.times < start])
+        counts = np.bincount(people & 0xFFFFFFFF, minlength=30)
         assert table.inputs[:, period, 0] == pytest.approx(trend_inputs(counts), abs=0.01)
     assert (table.starts[table.period_of(events.times)] <= events.times).all()
     assert table.inputs[:, -1, 3].mean() < table.inputs[:, -1, 0].mean() - 1

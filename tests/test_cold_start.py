@@ -16,6 +16,7 @@ from recsys.data.features import Features
 from recsys.data.serving_data import ServingData
 from recsys.data.transforms import Field
 from recsys.evaluation.evaluate import measure, measure_model
+from recsys.evaluation.folds import Fold
 from recsys.models.groups import GroupsConfig
 from recsys.releases.release import Release
 from recsys.training.fit import fit
@@ -39,7 +40,7 @@ def test_held_out_items_reach_nothing_before_their_part(tmp_path, order):
     found = demo_with(tmp_path, {"split.name": "items"} | order)
     dataset, report = found.dataset, found.report
     assert report["rows_read"] == report["rows_kept"] + sum(report["dropped"].values())
-    assert report["rows_kept"] == len(dataset.events.items)
+    assert report["rows_kept"] == len(dataset.events.items) + report["events"].get("served_only", 0)
     for part in (Part.VALIDATION, Part.TEST):
         held = dataset.released == part
         assert not held[dataset.before(part).items].any()
@@ -169,10 +170,10 @@ def test_a_scenario_is_measured_and_served_and_the_others_only_train(tmp_path, d
     ).dataset
     deals = 1 + dataset.contexts.fields[0].vocabulary.index("deals")
     is_deal = dataset.contexts.take(dataset.context_rows).tokens == deals
-    training = demo.events_in(Part.TRAIN)
-    expected = demo.weights * is_deal
-    expected[training] = demo.weights[training] * np.where(is_deal[training], 1, others)
-    assert (dataset.weights == expected).all()
+    assert (dataset.weights == demo.weights * np.where(is_deal, 1, others)).all()
+    scored = demo.events_in(Part.TEST)
+    scored = scored[is_deal[scored] & (demo.weights[scored] > 0)]
+    assert len(Fold.build(dataset, Part.TEST, 10**6).target_items) == len(scored)
     retriever = Retriever(trained_release(dataset)[0])
     plain, deals, home = (
         retriever.recommend("u0007", context=context).scores

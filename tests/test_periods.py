@@ -5,6 +5,7 @@ import pytest
 from helpers import QUICK, checkout, cli, config_of, load, prepared, run, table, write_rows
 
 from recsys.common.errors import ConfigError
+from recsys.config import parse_assignments
 from recsys.data.dataset import Part
 from recsys.data.histories import SECOND, Histories
 from recsys.data.periods import turnover_share
@@ -86,9 +87,7 @@ def test_a_backtest_ends_with_the_pipelines_figures_and_serves_nothing(project):
     assert len(list(project.glob("releases/0*"))) == 1
 
 
-def test_dvc_takes_an_unquoted_date(tmp_path):
-    write_values(checkout(tmp_path, QUICK), {"split.test": "2025-02-20"})
-    params = tmp_path / "params.yaml"
-    params.write_text(params.read_text().replace("'2025-02-20'", "2025-02-20"))
+def test_a_date_is_written_so_that_dvc_takes_it(tmp_path):
+    write_values(checkout(tmp_path, QUICK), parse_assignments(["split.test=2025-02-20"]))
     run(tmp_path, "dvc", "repro", "prepare")
     assert load(tmp_path / "reports/data.json")["periods"]["test"][0].startswith("2025-02-20")

@@ -11,7 +11,7 @@ from recsys.common.errors import ConfigError
 from recsys.common.settings import AUTO, Settings
 from recsys.data.dataset import NEVER, Dataset, Part
 from recsys.data.histories import Histories
-from recsys.data.periods import Period, end_of, start_of, turnover_share
+from recsys.data.periods import SHARES, Period, end_of, start_of, turnover_share
 from recsys.data.ragged import ranges
 
 HeldOut = Annotated[float, Field(gt=0, lt=1)]
@@ -79,13 +79,14 @@ class GlobalTime(Split):
     """The latest events are held out, at the same two moments for every user."""
 
     validation: Period = AUTO
-    """The period before the test: a share, a duration such as `7d`, or its first date."""
+    """The period before the test: a share, a duration such as `7d`, or a date in quotes."""
     test: Period = AUTO
     """The last period, likewise. `auto` is 0.1, or less where the catalogue turns over fast."""
 
     @model_validator(mode="after")
     def _leave_some_to_train_on(self) -> Self:
-        if sum(p for p in (self.validation, self.test) if isinstance(p, float)) >= 1:
+        periods = [SHARES[0] if p == AUTO else p for p in (self.validation, self.test)]
+        if sum(period for period in periods if isinstance(period, float)) >= 1:
             raise ValueError("split.validation and split.test must add up to less than 1.")
         return self
 

@@ -1,6 +1,7 @@
 """Changing values in `params.yaml` while keeping its comments and layout."""
 
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ def editor() -> YAML:
 def write_values(project: Path, values: Mapping[str, Any]) -> None:
     """Set dotted keys. A key that a newly chosen group lacks is commented out."""
     path, yaml = project / "params.yaml", editor()
+    # DVC refuses a params.yaml that holds an unquoted date.
+    values = {key: str(v) if isinstance(v, date) else v for key, v in values.items()}
     wanted = Config.load(project).override(values).check().params
     lines = path.read_text(encoding="utf-8-sig").splitlines()
     document = yaml.load("\n".join(lines))
