@@ -115,7 +115,7 @@ class Fitted(Retriever):
 
 def _dotted(params: Mapping[str, Any]) -> dict[str, Any]:
     """Only sections are opened, as a deeper key may be a column whose name holds a dot."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in params.items():
         is_section = isinstance(value, Mapping) and "." not in name
         values |= {f"{name}.{k}": v for k, v in value.items()} if is_section else {name: value}
