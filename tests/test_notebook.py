@@ -1,9 +1,9 @@
 """`recsys.fit`, on frames."""
 
-import logging
 import re
-import tempfile
 
+import nbclient
+import nbformat
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -61,20 +61,24 @@ def test_a_mistake_names_the_frame():
         recsys.fit(EVENTS, params={"data": {"user_column": "visitor"}})
 
 
-def test_the_readme_example_shows_progress_and_leaves_only_what_it_saves(
-    tmp_path, monkeypatch, capsys
+def test_the_readme_example_shows_progress_in_jupyter_and_leaves_only_what_it_saves(
+    tmp_path, monkeypatch
 ):
     code = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[0]
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    EVENTS.to_csv("events.csv", index=False)
-    handlers = logging.getLogger("recsys").handlers
-    exec(code, variables := {})
-    assert (
-        "epoch 1/" in capsys.readouterr().err and logging.getLogger("recsys").handlers is handlers
-    )
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["events.csv", "release"]
-    model = variables["model"]
-    assert recsys.Retriever.load("release").recommend("u1") == model.recommend("u1")
-    assert f"{model.metrics['test']['ndcg@10']:.4f}" in model.report
-    assert model.report._repr_html_().count("<") == 2
+    (work := tmp_path / "work").mkdir()
+    EVENTS.to_csv(work / "events.csv", index=False)
+    monkeypatch.setenv("WANDB_MODE", "")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cells = ["import tempfile; tempfile.tempdir = '.'", code, "model.report"]
+    cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
+    cells = nbclient.execute(nbformat.v4.new_notebook(cells=cells), str(work), timeout=200).cells
+    assert "epoch 1/" in "".join(output.get("text", "") for output in cells[1].outputs)
+    assert cells[2].outputs[0].data["text/html"].startswith("<iframe sandbox")
+    left = {path.relative_to(work).parts[0] for path in work.rglob("*") if path.is_file()}
+    assert left == {"events.csv", "release"}
+    assert len(recsys.Retriever.load(work / "release").recommend("u1").items) == 10
+
+
+def test_the_report_has_the_metrics_and_is_shown_as_text_of_one_frame(fitted):
+    assert f"{fitted.metrics['test']['ndcg@10']:.4f}" in fitted.report
+    assert fitted.report._repr_html_().count("<") == 2

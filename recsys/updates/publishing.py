@@ -111,4 +111,5 @@ def _tell_if_held(release: Path, verdict: str, failed: list[Check]) -> None:
     if verdict == WORSE:
         logger.warning("%s, as it is clearly worse: %s. %s", held, reasons, accept)
     if verdict == EXPERIMENT:
-        logger.info("%s, as it is an experiment. %s", held, accept)
+        # Its number would mislead, as a queued experiment has a store of its own.
+        logger.info("An experiment is NOT served. `recsys publish` offers the workspace's one.")

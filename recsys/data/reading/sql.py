@@ -79,7 +79,9 @@ def scratch_database(time_zone: str = "UTC") -> Iterator[Database]:
         TemporaryDirectory(prefix="recsys-") as folder,
         duckdb.connect(config=options | {"temp_directory": f"{folder}/spill"}) as connection,
     ):
-        connection.execute("SET enable_progress_bar = false")
+        # In Jupyter with no ipywidgets the bar is off, and even setting it to false is an error.
+        if connection.sql("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+            connection.execute("SET enable_progress_bar = false")
         try:
             connection.execute(f"SET TimeZone = {literal(time_zone)}")
         except duckdb.Error:
