@@ -1,6 +1,7 @@
 """`recsys.fit`, on frames."""
 
 import re
+from contextlib import chdir
 
 import nbclient
 import nbformat
@@ -8,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import QUICK, ROOT, cli, run, shop_log, table
+from helpers import QUICK, ROOT, cli, retrain, shop_log, table
 
 import recsys
 from recsys.common.errors import ConfigError, DataError, StorageError
@@ -47,7 +48,8 @@ def test_a_saved_release_and_a_written_project_give_the_same_lists(fitted, tmp_p
     expected = lists(fitted.recommend_frame().to_dict("records"))
     fitted.save(tmp_path / "release")
     fitted.write_project(tmp_path / "project")
-    run(tmp_path / "project", "dvc", "repro")
+    with chdir(tmp_path / "project"):
+        retrain()
     for folder in ("release", "project"):
         assert lists(table(cli("recommend", "--all", "--release", tmp_path / folder))) == expected
     with pytest.raises(StorageError, match="not empty"):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from importlib import import_module
 
 import pytest
@@ -142,9 +143,11 @@ def test_the_documented_extensions_work(project):
     (project / "params.yaml").write_text(
         params.replace("model:\n  name: auto", "model:\n  name: latest_item")
     )
-    run(project, "recsys", "stage", "train")
-    for stage in ("export", "index", "evaluate"):
-        run(project, "recsys", "stage", stage)
+    # One process of its own, as it imports the project's module.
+    script = (
+        "import sys, recsys.cli as c; sys.exit(any(c.main(['stage', s]) for s in sys.argv[1:]))"
+    )
+    run(project, sys.executable, "-c", script, "train", "export", "index", "evaluate")
     metrics = load("reports/metrics.json")
     assert metrics["baselines"]["openers"]["test"]["recall@50"] > 0
     assert "openers" in metrics["added_by"]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import config_of, from_files, new_day, random_log, trained_release, write_rows
+from safetensors.numpy import load_file
 
 from recsys.releases.patches import ROWS, apply_patch, save_patch
 from recsys.retrieval.retriever import Retriever
@@ -58,7 +59,7 @@ def test_an_incremental_update_moves_only_the_rows_in_its_file(start, tmp_path):
 
     save_patch(old, new, tmp_path)
     loaded = apply_patch(old, tmp_path)
-    assert (tmp_path / ROWS).stat().st_size < old.item_vectors.nbytes / 2
+    assert set(load_file(tmp_path / ROWS)["item_vectors:rows"]) <= set(items)
     for user in ("newcomer", "u0007", "u0010"):
         assert Retriever(loaded).recommend(user) == Retriever(new).recommend(user)
 
