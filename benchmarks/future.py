@@ -36,7 +36,7 @@ def cut(log, share, case):
         f"quantile_disc(timestamp, {1 - share}), count(*)"
     ).fetchall()
     past = events.filter(f"timestamp < {moment}").select("user_id, item_id, timestamp")
-    later = events.filter(f"timestamp >= {moment}").join(past, "user_id", "semi")
+    later = events.filter(f"timestamp >= {moment}").join(past.set_alias("past"), "user_id", "semi")
     later = later.select("user_id, item_id").distinct().except_(past.select("user_id, item_id"))
     past.to_csv(str(case / "past.csv.gz"))
     later.to_csv(str(case / "future.csv.gz"))
