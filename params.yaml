@@ -34,6 +34,11 @@ sources: auto  # every file of configs/sources that suits the data; or a list of
 blend:
   name: auto  # or linear; none serves the tower alone
 
+rules:  # the defaults of every request, which the evaluation applies too
+  where: {}  # such as {stock: {min: 1}}
+  max_per: {}  # such as {brand: 2}
+  new_items: 0  # the share of places for items with no event yet
+
 index:
   name: auto  # or exact, hnsw, ivf, ivf_pq
 
@@ -42,6 +47,7 @@ evaluate:
 
 release:
   refit: true  # train on the held-out events too, before testing and before serving
+  portable: false  # true serves it through ONNX Runtime, which needs no torch
 
 tracking:
   project: recsys

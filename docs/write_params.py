@@ -5,6 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from recsys.blend.config import BlendConfig
+from recsys.blend.rules import Boost, Condition, RulesConfig
 from recsys.common.settings import Settings
 from recsys.config import read_yaml
 from recsys.data.reading.declaration import DataConfig, Feature, Table
@@ -43,6 +44,9 @@ SECTIONS = {
     "train.history_contrast": HistoryContrast,
     "sources": Source,
     "blend": BlendConfig,
+    "rules": RulesConfig,
+    "A condition": Condition,
+    "A boost": Boost,
     "index": IndexConfig,
     "evaluate": EvaluateConfig,
     "release": ReleaseConfig,
@@ -70,11 +74,18 @@ plus: `-S +loss.temperature=0.1`.
 def default_of(field):
     if isinstance(field.default, Settings):
         return "see below"
-    return "required" if field.is_required() else f"`{json.dumps(field.default)}`".replace('"', "")
+    return (
+        "required"
+        if field.is_required()
+        else f"`{json.dumps(field.get_default(call_default_factory=True))}`".replace('"', "")
+    )
 
 
 def section(title, base):
-    lines, fields = [f"## {title}\n"], {key: (f, []) for key, f in base.model_fields.items()}
+    lines, fields = (
+        [f"## {title}\n"],
+        {f.alias or key: (f, []) for key, f in base.model_fields.items()},
+    )
     for path in sorted(CONFIGS.glob(f"{title}/*.yaml")):
         lines.append(f"- `{path.stem}`: {path.read_text().splitlines()[0].removeprefix('# ')}")
         chosen = resolve_name(target) if (target := read_yaml(path).get("_target_")) else base

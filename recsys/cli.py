@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -24,6 +25,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(resolve_name(f"recsys.commands.{options.pop('handler')}")(**options) or 0)
     except RecsysError as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        if find_spec("torch"):
+            raise
+        print(
+            f"error: this needs the full install of recsys, which has {error.name}.",
+            file=sys.stderr,
+        )
         return 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -101,22 +110,27 @@ def _parser() -> argparse.ArgumentParser:
         "--histories", metavar="F", help="user_id,item_id in time order, replacing stored histories"
     )
     add("--similar-to", metavar="ITEM", help="the items nearest to this one")
+    listed: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "ITEM"}
+    add("--together", **listed, help="what goes with this basket")
+    add("--baskets", metavar="F", help="the same for each basket of a file of basket_id,item_id")
     add = recommend.add_argument
     add("--k", type=_count, default=10, help="items for each user (default: 10)")
     add("--output", type=Path, metavar="F", help="a .csv or .parquet file (default: print CSV)")
     add("--release", **release)
-    listed: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "ITEM"}
     add("--events", **listed, default=[], help="fresh items, oldest first")
     add("--allow", **listed, help="return only these")
     add("--deny", **listed, default=[], help="never return these")
-    for name, meaning in [("where", "item filter"), ("context", "context"), ("profile", "profile")]:
-        add(
-            f"--{name}",
-            action="append",
-            default=[],
-            metavar="FEATURE=VALUE",
-            help=f"a {meaning} value",
-        )
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    summary = "such as brand=acme, brand!=acme, 'price<=20' or 'listed>=7d ago'"
+    add("--where", **repeated, metavar="CONDITION", help=summary)
+    add("--max-per", **repeated, metavar="ATTRIBUTE=N", help="at most N items of each value")
+    summary = "multiply the odds of the items that meet the conditions, as in --boost 2 brand=acme"
+    add("--boost", **repeated, nargs="+", metavar=("BY", "CONDITION"), help=summary)
+    add("--new-items", type=float, metavar="SHARE", help="of the places, for items with no event")
+    add("--cursor", nargs="?", const="", help="print the next page's cursor, and start at this one")
+    add("--explain", action="store_true", help="add each item's source, and the events behind it")
+    for name in ("context", "profile"):
+        add(f"--{name}", **repeated, metavar="FEATURE=VALUE", help=f"a {name} value")
 
     add = command("serve", "serve:serve", "Run the HTTP service.").add_argument
     add("--host", default="127.0.0.1", help="default: loopback only")
@@ -126,6 +140,13 @@ def _parser() -> argparse.ArgumentParser:
     summary = "bind beyond loopback with no RECSYS_TOKEN, as a proxy guards the service"
     add("--behind-proxy", action="store_true", help=summary)
     add("--release", **release)
+    add("--challenger", metavar="RELEASE", help="a number or a path, to serve some of the users")
+    add(
+        "--share",
+        type=float,
+        metavar="SHARE",
+        help="of the users, for the challenger (default: 0.5)",
+    )
 
     update = commands.add_parser("update", help="Train on new events and publish the result.")
     modes = update.add_subparsers(required=True, metavar="MODE")
@@ -152,6 +173,9 @@ def _parser() -> argparse.ArgumentParser:
     add("number", nargs="?", help="default: the one that the current release replaced")
     add = command("add-items", "update:add_items", "Add items without training.").add_argument
     add("items", metavar="F", help="catalogue rows")
+    summary = "Change what rules read of some items, such as their stock, at once."
+    add = command("set-items", "set_items:set_items", summary).add_argument
+    add("items", metavar="F", help="item ids, and the columns to change")
     add = command("remove", "releases:remove", "Withdraw items or forget users.").add_argument
     add("--items", **listed, default=[])
     add("--users", **listed | {"metavar": "USER"}, default=[])

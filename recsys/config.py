@@ -37,14 +37,17 @@ SECTIONS = (
     *GROUPS,
     "train",
     "sources",
+    "rules",
     "evaluate",
     "release",
     "gate",
     "update",
     "tracking",
 )
+RESERVED_NAMES = ("model", "best_baseline", "k", "without_rules", "new_items")
+"""What the reports and the reasons list beside the sources."""
 RECIPE = ("seed", "model", "loss", "negatives", "train")
-PLAN = ("sources", "blend", "release")
+PLAN = ("sources", "blend", "release", "rules")
 
 
 def read_yaml(path: Path) -> Any:
@@ -168,6 +171,7 @@ class Config:
     @cached_property
     def plan(self) -> "Plan":
         from recsys.blend.config import BlendConfig
+        from recsys.blend.rules import RulesConfig
         from recsys.releases.config import ReleaseConfig
         from recsys.sources.base import Source
         from recsys.training.config import Plan
@@ -179,6 +183,7 @@ class Config:
             frozenset(() if listed else sources),
             BlendConfig.parse(self.section("blend"), "blend"),
             ReleaseConfig.parse(self.section("release"), "release"),
+            RulesConfig.parse(self.section("rules"), "rules"),
         )
 
     @cached_property
@@ -223,6 +228,7 @@ class Config:
         """Validate every section."""
         for name in ["recipe", "plan", *(name for name in SECTIONS if name not in RECIPE + PLAN)]:
             getattr(self, name)
+        self.plan.check(self.data.empty_facets())
         return self
 
 
@@ -257,7 +263,7 @@ def _sources(project: Path, values: Any) -> dict[str, Any]:
         file = _compose(project, "sources", name)
         if not isinstance(keys, bool | Mapping | None):
             raise ConfigError(f"sources.{name}: write true, false or keys, not {keys!r}.")
-        if not re.fullmatch(r"[\w-]+", name) or name in ("model", "best_baseline", "k"):
+        if not re.fullmatch(r"[\w-]+", name) or name in RESERVED_NAMES:
             raise ConfigError(f"configs/sources/{name}.yaml: a source cannot have this name.")
         if keys is not False:
             sources[name] = merged(file, keys if isinstance(keys, Mapping) else {})

@@ -18,7 +18,7 @@ from recsys.config import Config
 from recsys.data.reading.frames import frames_as_files
 from recsys.project.create import create_project, refuse_taken, write_draft
 from recsys.retrieval import batch
-from recsys.retrieval.output import answers_table
+from recsys.retrieval.output import answer_rows, as_arrow
 from recsys.retrieval.requests import parse_request
 from recsys.retrieval.retriever import Retriever
 from recsys.stages import STAGES
@@ -46,6 +46,8 @@ def fit(
             for stage in STAGES:
                 import_module(f"recsys.stages.{stage}").run(config)
         fitted = Fitted.load(draft)
+        # A portable release reads its torch model only when asked, and the folder is about to go.
+        assert fitted.release.model
         fitted.metrics = read_json(draft / paths.METRICS)
         fitted.report = Report((draft / paths.REPORT).read_text(encoding="utf-8"))
         fitted._values, fitted._library = located | values, type(events).__module__.split(".")[0]
@@ -82,13 +84,13 @@ class Fitted(Retriever):
         The frame is of the same kind as the events. `options` are other fields of `Request`.
         """
         if users is None:
-            tables = batch.answer_all(self, k=k, **options)
+            blocks = batch.answer_all(self, k=k, **options)
         else:
             ids = users.to_pylist() if isinstance(users, pa.Array | pa.ChunkedArray) else users
             ids = [ids] if isinstance(ids, str) else ids
             requests = (parse_request(user_id=user, k=k, **options) for user in ids)
-            tables = batch.answer(self, requests, parse_request(k=k).k)
-        table = pa.concat_tables([*tables] or [answers_table([], [])])
+            blocks = batch.answer(self, ((each.user_id or "", each) for each in requests))
+        table = pa.concat_tables([*map(as_arrow, blocks)] or [as_arrow(answer_rows([], []))])
         if self._library == "polars":
             return import_module("polars").from_arrow(table)
         return table.to_pandas() if self._library == "pandas" else table

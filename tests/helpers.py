@@ -6,11 +6,13 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import httpx
 import numpy as np
+import psutil
 
 from recsys.cli import main
 from recsys.config import Config
@@ -237,3 +239,24 @@ def served_events(release="."):
     data = load_release(Path(release)).data
     rows = zip(data.histories.owners, data.histories.items, data.histories.times, strict=True)
     return sorted((data.users.ids[u], data.items.ids[i], int(at) // SECOND) for u, i, at in rows)
+
+
+@contextmanager
+def service(folder, *options, token=None, command=("recsys",)):
+    def is_up():
+        with suppress(httpx.TransportError):
+            return client.get("/health").is_success
+
+    port, secret = free_port(), ["env", f"RECSYS_TOKEN={token}"] if token else []
+    with (
+        started(folder, *secret, *command, "serve", "--port", port, *options) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
+    ):
+        try:
+            wait_for(is_up)
+            sockets = psutil.Process(process.pid).net_connections()
+            assert {s.laddr.ip for s in sockets if s.laddr.port == port} == {"127.0.0.1"}
+            yield client
+        finally:
+            process.terminate()
+            process.wait()

@@ -90,7 +90,7 @@ def test_they_all_go_through_the_pipeline_serving_and_updates(project, finished_
         query = served.data.queries(np.flatnonzero(served.data.histories.lengths == length)[:1])
         inputs = onnx_inputs(served.release, query)
         [vector] = tower.run(None, {given.name: inputs[given.name] for given in tower.get_inputs()})
-        assert vector == pytest.approx(served.embed(query).numpy(), abs=1e-4)
+        assert vector == pytest.approx(served.embed(query), abs=1e-4)
     cli("export", "out", "--release", "artifacts/ranker", fails=True)
     assert "no item vector to compute ahead" in capsys.readouterr().err
 

@@ -89,7 +89,9 @@ def test_a_new_user_gets_the_item_types_nearest_to_their_own(new_users):
     retriever = Retriever(trained_release(new_users, GROUPS | {"train.epochs": 1})[0])
     for interest in ("toys", "audio", "garden"):
         answer = retriever.recommend(profile={"interests": interest, "region": "nowhere"})
-        liked = {new_users.items.ids[item] for item in new_users.facets["category"][interest]}
+        liked = {
+            new_users.items.ids[item] for item in new_users.facets["category"].labelled(interest)
+        }
         assert answer.source == "groups" and len(liked & set(answer.items)) >= 6
     assert retriever.recommend(profile={"age": 30}).source == "model"
     assert retriever.recommend(profile={"region": "north"}, events=["i0001"]).source == "model"

@@ -163,7 +163,9 @@ def test_a_short_history_is_only_substituted_or_inserted_into():
 def test_similar_items_are_alike_and_come_from_training(demo, method):
     similar, counts = similar_items(demo, method, seed=0), demo.train_counts
     category = np.zeros(len(counts))
-    for label, items in enumerate(demo.facets["category"].values()):
+    for label, items in enumerate(
+        map(demo.facets["category"].labelled, demo.facets["category"].labels)
+    ):
         category[items] = label
     common = np.flatnonzero(counts >= 10)
     # Chance is an eighth.

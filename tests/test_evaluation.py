@@ -69,9 +69,9 @@ def test_catalogue_metrics_match_their_definitions():
 def test_top_k_is_exact(count, k):
     scores = torch.randn(9, count, generator=torch.Generator().manual_seed(0))
     scores[0, : count - 2] = -torch.inf
-    values, places = top_k(scores, k)
+    places = top_k(scores.numpy(), k)
+    values = scores.gather(1, torch.tensor(places))
     assert values.sort(descending=True).values.equal(scores.topk(k).values)
-    assert scores.gather(1, places).equal(values)
     assert all(len(set(row)) == k for row in places.tolist())
 
 

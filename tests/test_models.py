@@ -9,9 +9,15 @@ from recsys.models.attention import Bias
 from recsys.models.dropout import Dropout
 from recsys.models.history import Block, CausalAttention, MeanPooling
 from recsys.models.packing import pack
+from recsys.models.towers import Packed
 from recsys.training.batches.builder import Batches, Cursor
 from recsys.training.defaults import resolve
 from recsys.training.preparation import initial_model
+
+
+def packed_rows(histories):
+    grid, starts = pack(histories)
+    return Packed(*torch.from_numpy(grid)), starts
 
 
 def random_histories(seed):
@@ -30,7 +36,7 @@ def test_a_packed_state_is_that_of_its_prefix_alone(seed, kind):
     torch.manual_seed(seed)
     encoder = (MeanPooling() if kind == "pooling" else CausalAttention(8, 2, 2, 2, 20, 0.5)).eval()
     vectors, histories = torch.randn(50, 8), random_histories(seed)
-    packed, starts = pack(histories)
+    packed, starts = packed_rows(histories)
     for row in np.flatnonzero(histories.lengths)[:8]:
         length = int(histories.lengths[row] + 1) // 2
         prefix = vectors[histories.items[histories.offsets[row] :][:length]]
@@ -44,7 +50,7 @@ def test_a_packed_state_is_that_of_its_prefix_alone(seed, kind):
 
 def test_packing_leaves_less_than_a_row_and_a_half_spare():
     histories = random_histories(0)
-    packed, _ = pack(histories)
+    packed, _ = packed_rows(histories)
     assert packed.items.numel() - len(histories.items) < 1.5 * packed.items.shape[1]
 
 

@@ -171,7 +171,7 @@ def test_a_dataset_survives_storage(demo, tmp_path):
     demo.save(tmp_path)
     loaded = Dataset.load(tmp_path)
     assert events_of(loaded) == events_of(demo)
-    assert (loaded.traits, loaded.facets) == (demo.traits, demo.facets)
+    assert (loaded.traits, repr(loaded.facets)) == (demo.traits, repr(demo.facets))
     assert loaded.items.features.fields == demo.items.features.fields
 
 

@@ -141,7 +141,7 @@ def test_catalogue_columns_as_spreadsheets_write_them(tmp_path):
     maker = {"kind": "category", "column": "maker.name"}
     kinds = ["number", "number", "date", "date", "tags", maker]
     assert list(data["item_features"].values()) == kinds
-    assert len(from_files(tmp_path, **data).dataset.facets["genres"]) == 2
+    assert len(from_files(tmp_path, **data).dataset.facets["genres"].labels) == 2
 
 
 def test_nested_events_are_found(tmp_path):

@@ -165,7 +165,7 @@ def test_a_kill_before_any_rename_leaves_the_last_release_and_loses_no_file(proj
 
 
 def test_export_without_the_onnx_extra_writes_the_vectors_alone(project, monkeypatch, capsys):
-    monkeypatch.setattr("recsys.retrieval.portable.find_spec", lambda _: None)
+    monkeypatch.setattr("recsys.models.onnx_encoder.find_spec", lambda _: None)
     assert "`onnx` extra" in cli("export", "out")
     assert [path.name for path in Path("out").iterdir()] == ["items.parquet"]
     Path("out/user_tower.onnx").touch()

@@ -9,7 +9,8 @@ from helpers import random_dataset, trained_release
 
 from recsys.common.errors import QueryError
 from recsys.data.dataset import Part
-from recsys.retrieval.portable import onnx_inputs, write_item_vectors, write_user_tower
+from recsys.models.onnx_export import write_user_tower
+from recsys.retrieval.portable import onnx_inputs, write_item_vectors
 from recsys.retrieval.queries import build_queries
 from recsys.retrieval.requests import Request
 from recsys.retrieval.retriever import Retriever
@@ -40,8 +41,8 @@ def test_filters_narrow_the_full_ranking(retriever):
     full = retriever.recommend(USER, k=5000).items
     known = retriever.data
     toys, eco = (
-        {known.items.ids[n] for n in known.facet(*f)}
-        for f in [("category", "toys"), ("styles", "eco")]
+        {known.items.ids[n] for n in known.facets[name].labelled(value)}
+        for name, value in [("category", "toys"), ("styles", "eco")]
     )
     assert retriever.recommend(USER, deny=full[:3]).items == full[3:13]
     assert retriever.recommend(USER, allow=[*full[::-300], "nowhere"]).items == full[::-300][::-1]
@@ -123,7 +124,7 @@ def test_similar_items_are_the_highest_cosines(retriever):
 def test_a_new_item_is_placed_by_its_features(retriever):
     features = {"title": "Eco puzzle", "category": "toys", "styles": ["eco"], "price": 20}
     larger = retriever.with_items({"fresh": features})
-    toys = {larger.data.items.ids[item] for item in larger.data.facet("category", "toys")}
+    toys = {larger.data.items.ids[item] for item in larger.data.facets["category"].labelled("toys")}
     assert "fresh" in toys and len(set(larger.similar("fresh").items) & toys) >= 6
     assert larger.recommend(USER, allow=["fresh"]).items == ["fresh"]
     assert retriever.recommend(USER, allow=["fresh"]).items == []
@@ -167,7 +168,7 @@ def test_serving_scores_a_position_as_training_does(tmp_path):
 @pytest.mark.parametrize("model", ["attention", "pooling", "dssm"])
 def test_the_onnx_tower_and_the_parquet_vectors_match(demo, tmp_path, model):
     release = trained_release(demo, {"model.name": model, "train.epochs": 1})[0]
-    write_user_tower(release, tmp_path / "tower.onnx")
+    write_user_tower(release.model, tmp_path / "tower.onnx")
     write_item_vectors(release, tmp_path / "items.parquet")
     stored = pq.read_table(tmp_path / "items.parquet").to_pydict()
     assert stored["item_id"] == demo.items.ids
@@ -181,4 +182,4 @@ def test_the_onnx_tower_and_the_parquet_vectors_match(demo, tmp_path, model):
         [found] = session.run(
             None, {given.name: inputs[given.name] for given in session.get_inputs()}
         )
-        assert found == pytest.approx(Retriever(release).embed(query).numpy(), abs=1e-4)
+        assert found == pytest.approx(Retriever(release).embed(query), abs=1e-4)

@@ -3,39 +3,15 @@
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
-import httpx
-import psutil
 import pytest
-from helpers import cli, free_port, new_day, run, started, table, wait_for, write_rows
+from helpers import cli, free_port, new_day, run, service, table, wait_for, write_rows
 
 from recsys import Retriever
 from recsys.common.errors import ConfigError
 from recsys.serving.access import refuse_open_door
-
-
-@contextmanager
-def service(folder, *options, token=None):
-    def is_up():
-        with suppress(httpx.TransportError):
-            return client.get("/health").is_success
-
-    port, secret = free_port(), ["env", f"RECSYS_TOKEN={token}"] if token else []
-    with (
-        started(folder, *secret, "recsys", "serve", "--port", port, *options) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
-    ):
-        try:
-            wait_for(is_up)
-            sockets = psutil.Process(process.pid).net_connections()
-            assert {s.laddr.ip for s in sockets if s.laddr.port == port} == {"127.0.0.1"}
-            yield client
-        finally:
-            process.terminate()
-            process.wait()
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +29,24 @@ def client(finished_project):
             ["--where", "category=toys", "--where", "category=pets"],
             {"where": {"category": ["toys", "pets"]}},
         ),
+        (
+            ["--where", "price<=40", "--where", "category!=toys", "--where", "listed>2024-06-01"],
+            {
+                "where": {
+                    "price": {"max": 40},
+                    "category": {"not": "toys"},
+                    "listed": {"above": "2024-06-01"},
+                }
+            },
+        ),
+        (
+            ["--max-per", "brand=1", "--boost", "5", "styles=eco", "--new-items", "0.1"],
+            {
+                "max_per": {"brand": 1},
+                "boost": [{"where": {"styles": "eco"}, "by": 5}],
+                "new_items": 0.1,
+            },
+        ),
         (["--context", "scenario=deals"], {"context": {"scenario": "deals"}}),
         (
             ["--profile", "age=30", "--allow", "i0001", "i0002"],
@@ -69,6 +63,26 @@ def test_the_three_interfaces_agree(client, finished_project, flags, body):
     assert served and served == [row["item_id"] for row in rows] == called
 
 
+def test_baskets_reasons_and_pages_agree_too(client, finished_project, tmp_path, capsys):
+    body, release = {"items": ["i0004", "i0009"], "explain": True}, ["--release", finished_project]
+    first = client.post("/together", json=body).json()
+    rows = table(cli("recommend", "--together", *body["items"], "--explain", "--cursor", *release))
+    assert f"--cursor {first['cursor']}" in capsys.readouterr().err
+    assert [(row["item_id"], row["source"], row["events"]) for row in rows] == [
+        (item, reason["source"], "|".join(reason["events"]))
+        for item, reason in zip(first["items"], first["reasons"], strict=True)
+    ]
+    second = client.post("/together", json=body | {"cursor": first["cursor"]}).json()
+    both = Retriever.load(finished_project).together(body["items"], k=20).items
+    assert first["items"] + second["items"] == both
+    file = write_rows(
+        tmp_path / "b.csv", [["basket_id", "item_id"], *(["b", n] for n in body["items"])]
+    )
+    assert [
+        row["item_id"] for row in table(cli("recommend", "--baskets", file, "--k", 20, *release))
+    ] == both
+
+
 def test_the_other_routes(client):
     assert client.get("/recommend", params={"user_id": "nobody"}).json()["source"] == "popular"
     assert len(client.post("/similar", json={"item_id": "i0001", "k": 3}).json()["items"]) == 3
@@ -79,7 +93,7 @@ def test_the_other_routes(client):
         'recsys_request_seconds_count{route="/health",status="200"}' in client.get("/metrics").text
     )
     described = client.get("/openapi.json").json()
-    assert set(described["paths"]) == {"/recommend", "/similar", "/health", "/metrics"}
+    assert set(described["paths"]) == {"/recommend", "/similar", "/together", "/health", "/metrics"}
     assert "history" in described["components"]["schemas"]["RecommendBody"]["properties"]
 
 

@@ -17,6 +17,7 @@ from recsys.sources.content import Content
 from recsys.sources.ease import Ease
 from recsys.sources.neighbours import SHRINKAGE, Basket, Follows, ItemKnn
 from recsys.sources.popular import Popularity
+from recsys.sources.ranking import Allowed
 
 SOURCES = config_of().plan.sources
 
@@ -127,7 +128,7 @@ def test_a_source_retrieves_its_best_allowed_scores(shop, name, large, monkeypat
     scores, every = scores_of(SOURCES[name], shop, users), np.tile(np.arange(len(allowed)), (20, 1))
     expected = scores.at(every) * allowed
     expected[excluded.owners, excluded.items] = 0
-    found = scores.retrieve(7, allowed, excluded)
+    found = scores.retrieve(7, Allowed(allowed), excluded)
     assert found.scores.clip(0) == pytest.approx(-np.sort(-expected)[:, :7].clip(max=0))
     assert (found.items >= 0).any() and ((found.items >= 0) == (found.scores > 0)).all()
     listed = np.take_along_axis(expected, found.items, 1) * (found.items >= 0)

@@ -24,11 +24,15 @@ class Blend(BaseModel):
         """Return the best k of the items that its sources proposed."""
         if len(self.sources) == 1:
             return candidates.alone(self.sources[0], k)
-        signals = np.concatenate([candidates.signals[name] for name in self.sources])
-        scores = self.scores(np.moveaxis(signals, 0, 2), candidates.traits)
+        scores = self.at(candidates)
         if len(self.sources) < len(candidates.scores):
             scores[~candidates.proposed(self.sources)] = -np.inf
         return candidates.ranked(scores, k)
+
+    def at(self, candidates: Candidates) -> np.ndarray:
+        """Return [Q, C] the score of each candidate."""
+        signals = np.concatenate([candidates.signals[name] for name in self.sources])
+        return self.scores(signals.transpose(1, 2, 0), candidates.traits)
 
     def scores(self, signals: np.ndarray, traits: np.ndarray) -> np.ndarray:
         """Return [Q, C] from [Q, C, F] signals and [Q, G] traits."""

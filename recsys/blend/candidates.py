@@ -10,7 +10,7 @@ from recsys.data.histories import Histories
 from recsys.data.ragged import find_pairs
 from recsys.data.serving_data import ServingData
 from recsys.sources.base import TOWER, Scores
-from recsys.sources.ranking import Ranking
+from recsys.sources.ranking import Allowed, Ranking
 
 DEPTH = 64
 """How many items a source proposes, or k if that is more. The tower proposes twice as many."""
@@ -37,7 +37,7 @@ class Candidates:
         histories: Histories,
         data: ServingData,
         k: int,
-        allowed: np.ndarray,
+        allowed: Allowed,
         excluded: Histories,
     ) -> "Candidates":
         """Ask each source for its best items, and keep each item once."""
@@ -48,8 +48,18 @@ class Candidates:
         items = np.sort(np.hstack([ranking.items for ranking in rankings.values()]))
         items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
         width = np.count_nonzero(items >= 0, axis=1).max(initial=1)
-        traits = _user_traits(histories, data)
-        return cls(np.sort(items)[:, -width:], rankings, scores, traits, data.popularity)
+        return cls.of(np.sort(items)[:, -width:], rankings, scores, histories, data)
+
+    @classmethod
+    def of(
+        cls,
+        items: np.ndarray,
+        rankings: dict[str, Ranking],
+        scores: dict[str, Scores],
+        histories: Histories,
+        data: ServingData,
+    ) -> "Candidates":
+        return cls(items, rankings, scores, _user_traits(histories, data), data.popularity)
 
     @cached_property
     def signals(self) -> dict[str, np.ndarray]:

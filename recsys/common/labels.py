@@ -5,6 +5,11 @@ import json
 import re
 import unicodedata
 from contextlib import suppress
+from datetime import date
+from numbers import Real
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
 
 MAX_ID_LENGTH = 512
 NAME_FIELDS = ("name", "title", "label", "tag", "value", "description")
@@ -66,3 +71,12 @@ def _tags_in(value: object) -> list[str]:
     if isinstance(value, list | tuple):
         return [tag for element in value for tag in _tags_in(element)]
     return [] if value is None else [str(value)]
+
+
+Label = Annotated[
+    str,
+    Field(max_length=MAX_ID_LENGTH),
+    BeforeValidator(lambda v: clean_label(str(v)) if isinstance(v, str | Real | date) else v),
+]
+"""An id or a value in a request, which may also come as a number or a date."""
+Labels = Annotated[list[Label], Field(fail_fast=True)]

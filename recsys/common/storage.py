@@ -12,6 +12,7 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 from pydantic import TypeAdapter
+from safetensors.numpy import save_file
 
 from recsys.common.errors import StorageError
 from recsys.common.labels import spreadsheet_safe
@@ -19,6 +20,17 @@ from recsys.common.labels import spreadsheet_safe
 Columns = dict[str, np.ndarray]
 """Arrays by name. `save_tree` stores them as if each were a field of the dataclass."""
 _adapter = cache(TypeAdapter)
+
+
+class Leaf:
+    """A part of a tree that writes and reads its own files, whose names begin with `name`."""
+
+    def save(self, folder: Path, name: str) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def load(cls, folder: Path, name: str) -> Any:
+        raise NotImplementedError
 
 
 def save_tree(value: Any, folder: Path, name: str) -> None:
@@ -29,7 +41,9 @@ def save_tree(value: Any, folder: Path, name: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for field, hint, path in _leaves(type(value), name):
         child = getattr(value, field.name)
-        if is_dataclass(child):
+        if isinstance(child, Leaf):
+            child.save(folder, path)
+        elif is_dataclass(child):
             save_tree(child, folder, path)
         elif isinstance(child, np.ndarray):
             np.save(folder / f"{path}.npy", child, allow_pickle=False)
@@ -44,6 +58,8 @@ def load_tree(kind: Any, folder: Path, name: str) -> Any:
     """Read what `save_tree` wrote. Arrays are memory-mapped, copy on write."""
     if kind is np.ndarray:
         return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c", allow_pickle=False))
+    if type(kind) is type and issubclass(kind, Leaf):
+        return kind.load(folder, name)
     if not (isinstance(kind, type) and is_dataclass(kind)):
         return _adapter(kind).validate_json((folder / f"{name}.json").read_bytes())
     values: dict[str, Any] = {}
@@ -52,10 +68,12 @@ def load_tree(kind: Any, folder: Path, name: str) -> Any:
             keys = {file.stem.removeprefix(f"{name}.") for file in folder.glob(f"{name}.*.npy")}
             others = sorted(keys - set(values))
             values[field.name] = {k: load_tree(np.ndarray, folder, f"{name}.{k}") for k in others}
-        elif field.default is not None or (folder / f"{path}.json").exists():
+        elif field.default is not None:
             values[field.name] = load_tree(hint, folder, path)
         elif any(folder.glob(f"{path}.*")):
-            values[field.name] = load_tree(get_args(hint)[0], folder, path)
+            is_leaf = Leaf in getattr(get_args(hint)[0], "__bases__", ())
+            is_json = (folder / f"{path}.json").exists() and not is_leaf
+            values[field.name] = load_tree(hint if is_json else get_args(hint)[0], folder, path)
     return kind(**values)
 
 
@@ -120,3 +138,12 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         for cells in lines:
             safe = [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in cells]
             csv.writer(file, lineterminator="\n").writerow(safe)
+
+
+def save_arrays(arrays: Columns, path: Path) -> None:
+    """Write a safetensors file, without a copy of it in memory."""
+    path.touch()
+    mode = path.stat().st_mode
+    save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, path)
+    # The library makes a file that only its owner can read.
+    path.chmod(mode)

@@ -1,7 +1,7 @@
 """The prepared data: plain arrays that training, evaluation and releases share."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -13,18 +13,17 @@ from pydantic import BaseModel
 
 from recsys.common.digests import files_digest
 from recsys.common.storage import check_format, load_tree, read_json, save_tree, write_json
+from recsys.data.facets import Facets
 from recsys.data.features import Features
 from recsys.data.histories import Histories
 from recsys.data.impressions import Funnel, Impressions
 from recsys.data.ragged import ranges
 
-FORMAT = 3
+FORMAT = 4
 UNKNOWN = 0
 """The id-embedding row shared by all who have no training event."""
 NEVER = np.iinfo(np.int64).max
 MAX_FREQUENT = 2**16
-Facets = dict[str, dict[str, list[int]]]
-"""For each category or tags feature, the items that have each value. Filters read it."""
 
 
 class Part(IntEnum):
@@ -54,7 +53,9 @@ class Entities:
 
     def find(self, ids: Iterable[str | None]) -> np.ndarray:
         """The position of each id, or -1."""
-        return np.array([self._positions.get(id_, -1) for id_ in ids], dtype=np.int64)
+        wanted, (known, order) = np.array([id_ or "" for id_ in ids], dtype=object), self._sorted
+        places = known[:-1].searchsorted(wanted)
+        return np.where((known[places] == wanted) & (wanted != ""), order[places], -1)
 
     def enrolled(self, chosen: np.ndarray) -> "Entities":
         """Return a copy that gives each entity in the [n] mask an embedding row.
@@ -70,8 +71,11 @@ class Entities:
         return replace(self, id_rows=id_rows)
 
     @cached_property
-    def _positions(self) -> dict[str | None, int]:
-        return {id_: position for position, id_ in enumerate(self.ids)}
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ids in order, and their positions. A dict would take five times the memory."""
+        ids = np.array(self.ids or [""], dtype=object)
+        order = ids.argsort(kind="stable")
+        return ids[order], order
 
 
 class Traits(BaseModel):
@@ -233,14 +237,6 @@ class Dataset:
         check_format(read_json(folder / "manifest.json").get("format"), FORMAT, folder)
         dataset: Self = load_tree(cls, folder, "data")
         return dataset
-
-
-def extend_facets(facets: Facets, columns: Mapping[str, list[Any]], items: Sequence[int]) -> None:
-    """Record in `facets` the labels that `columns` gives these items."""
-    for name, members in facets.items():
-        for item, value in zip(items, columns[name], strict=True):
-            for label in [value] if isinstance(value, str) else value or []:
-                members.setdefault(label, []).append(item)
 
 
 def stored_digest(folder: Path) -> str:

@@ -17,11 +17,10 @@ from recsys.data.dataset import (
     UNKNOWN,
     Dataset,
     Entities,
-    Facets,
     Part,
     Traits,
-    extend_facets,
 )
+from recsys.data.facets import Facets
 from recsys.data.histories import first_occurrences
 from recsys.data.impressions import Impressions
 from recsys.data.periods import STRAY, as_text, end_of, usual_range
@@ -109,7 +108,7 @@ def prepare(config: DataConfig, split: Split, project: Path) -> Prepared:
         users=user_rows.entities(config.user_features, config.id_buckets, encoder),
         items=item_rows.entities(config.item_features, config.id_buckets, encoder),
         titles=align(tables.items.titles, item_rows.rows) if config.items else tables.titles,
-        facets=item_rows.facets(config.item_features),
+        facets=item_rows.facets(config),
         available_from=available_from,
         events=events,
         bounds=bounds,
@@ -196,7 +195,7 @@ class _Joined:
     def entities(
         self, specs: Mapping[str, Feature], buckets: int | None, encoder: TextEncoder
     ) -> Entities:
-        columns = {name: align(values, self.rows) for name, values in self.table.features.items()}
+        columns = {name: align(self.table.features[name], self.rows) for name in specs}
         for name, spec in specs.items():
             if spec.encoder:
                 columns[name] = encoder(spec.encoder, columns[name])
@@ -204,18 +203,17 @@ class _Joined:
         unknown = np.full(len(self.ids), UNKNOWN, dtype=np.int32)
         entities = Entities(self.ids, unknown, features, buckets)
         if self.table.report:
-            cells = zip(
-                self.table.ids, self.table.titles, *self.table.features.values(), strict=True
-            )
+            read = (self.table.features[name] for name in specs)
+            cells = zip(self.table.ids, self.table.titles, *read, strict=True)
             digests = [zlib.crc32(repr(row).encode()) for row in cells]
             entities.digests = np.array([*digests, 0], dtype=np.uint32)[self.rows]
         return entities.enrolled(self.trained)
 
-    def facets(self, specs: Mapping[str, Feature]) -> Facets:
-        facets: Facets = {name: {} for name, s in specs.items() if s.kind in ("category", "tags")}
-        columns = {name: align(self.table.features[name], self.rows) for name in facets}
-        extend_facets(facets, columns, range(len(self.ids)))
-        return facets
+    def facets(self, config: DataConfig) -> Facets:
+        described = np.flatnonzero(self.rows >= 0)
+        facets = config.empty_facets()
+        columns = {name: align(self.table.features[name], self.rows[described]) for name in facets}
+        return facets.replacing(described, columns)
 
     def report(self) -> dict[str, int]:
         if not self.table.report:

@@ -65,8 +65,18 @@ def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-def find_pairs(pairs: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Return where each of [Q, C] items is among sorted `row << 32 | item` pairs, or -1."""
-    wanted = np.arange(len(candidates))[:, None] << 32 | candidates
+def find_pairs(
+    pairs: np.ndarray, candidates: np.ndarray, rows: np.ndarray | None = None
+) -> np.ndarray:
+    """Return where each of [Q, C] items is among sorted `row << 32 | item` pairs, or -1.
+
+    The [Q] `rows` count from 0 unless they are given.
+    """
+    wanted = (np.arange(len(candidates)) if rows is None else rows)[:, None] << 32 | candidates
     places = np.searchsorted(pairs, wanted)
     return np.where(np.append(pairs, -2)[places] == wanted, places, -1)
+
+
+def along_rows(table: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return [Q, k] each row's own `columns` of [Q, n], faster than `np.take_along_axis` does."""
+    return table[np.arange(len(table))[:, None], columns]

@@ -1,19 +1,18 @@
 """What a release knows about users, items and events at one moment."""
 
 import time
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from recsys.data.dataset import NEVER, Dataset, Entities, Facets, Part, Traits
+from recsys.data.dataset import NEVER, Dataset, Entities, Part, Traits
 from recsys.data.engagement import totals_of
+from recsys.data.facets import Facets
 from recsys.data.features import Features
 from recsys.data.histories import UNTIMED, Histories
 from recsys.data.queries import Queries
-from recsys.data.transforms import label_key
 from recsys.data.trends import HALF_LIVES, decayed_counts, visits
 
 POPULAR_HALF_LIFE = -3
@@ -84,6 +83,11 @@ class ServingData:
         """[items] recent event counts."""
         return np.ascontiguousarray(self.recent[:, POPULAR_HALF_LIFE])
 
+    @cached_property
+    def is_new(self) -> np.ndarray:
+        """[items] those with no event."""
+        return self.recent[:, -1] <= 0
+
     def recommendable(self) -> np.ndarray:
         """Return [items] those that are available, and listed by now."""
         if self.listed_from is None:
@@ -112,19 +116,6 @@ class ServingData:
     def _clock(self) -> np.ndarray:
         times = self.histories.times[visits(self.histories)]
         return np.sort(times[:: 1 + len(times) // CLOCK_TICKS])
-
-    def facet(self, name: str, value: str) -> np.ndarray:
-        """Return the items that have this value of a feature, in whatever case it is written."""
-        if name not in self._facet_items:
-            spelt: dict[str, list[int]] = defaultdict(list)
-            for label, items in self.facets[name].items():
-                spelt[label_key(label)] += items
-            self._facet_items[name] = {key: np.array(of, dtype=int) for key, of in spelt.items()}
-        return self._facet_items[name].get(label_key(value), np.zeros(0, dtype=int))
-
-    @cached_property
-    def _facet_items(self) -> dict[str, dict[str, np.ndarray]]:
-        return {}
 
     def queries(self, users: np.ndarray) -> Queries:
         """For stored users, with no request context but the scenario."""

@@ -1,7 +1,7 @@
 """What is served, beside the tower alone and every other source alone."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,12 +17,15 @@ from recsys.evaluation.slices import OVERALL
 from recsys.releases.release import Release
 from recsys.retrieval.indexes import Index
 from recsys.retrieval.retriever import Retriever
+from recsys.retrieval.scorers import MODEL
 from recsys.retrieval.tuning import overlaps
 from recsys.sources.base import TOWER
 from recsys.sources.ranking import Ranking
 
 SERVED = "model"
 """The name of what is served, among those of the sources."""
+UNRULED = "without_rules"
+"""The same before the rules of `params.yaml`, if it has any. Baselines obey none either."""
 
 
 @dataclass
@@ -49,16 +52,19 @@ def compare(
     others = {f"without {name}": blend for name, blend in selection.without.items()}
     test = measure_each(partial(_rank, snapshot, others, config), dataset, Part.TEST, config)
 
+    unruled = UNRULED if UNRULED in test else SERVED
+
     def figures(name: str) -> Metrics:
         parts = {"validation": earlier[name], "test": test[name]}
         overall = {part: found.overall for part, found in parts.items()}
         return overall | {"slices": {part: found.slices for part, found in parts.items()}}
 
     def lead(other: str, metric: str) -> Metrics:
-        ours, theirs = (test[name].hits[OVERALL].by_user(metric) for name in (SERVED, other))
+        ours, theirs = (test[name].hits[OVERALL].by_user(metric) for name in (unruled, other))
         return {"model": ours.mean(), "theirs": theirs.mean()} | asdict(bootstrap(ours - theirs))
 
     metrics = figures(SERVED) | {TOWER: figures(TOWER), "baselines": {}}
+    metrics |= {UNRULED: figures(UNRULED)} if UNRULED in test else {}
     for name, fitted in snapshot.sources.items():
         metrics["baselines"][name] = figures(name) | {"setting": fitted.source.model_dump()}
     metrics["added_by"] = {
@@ -80,12 +86,17 @@ def measure_validation(
     def rank(fold: Fold, allowed: np.ndarray) -> dict[str, Ranking]:
         halves = dict(zip(("even half", "odd half"), selection.halves, strict=False))
         found = _rank(release, halves, config, fold, allowed)
-        for parity, name in enumerate(halves):
-            rows, half = fold.users % 2 == parity, found.pop(name)
-            found[SERVED].items[rows], found[SERVED].scores[rows] = (
-                half.items[rows],
-                half.scores[rows],
+        for parity, (name, half) in enumerate(halves.items()):
+            rows, lists = np.flatnonzero(fold.users % 2 == parity), found.pop(name)
+            found.get(UNRULED, found[SERVED]).put(
+                rows, Ranking(lists.items[rows], lists.scores[rows])
             )
+            if UNRULED in found:
+                queries, ruled = (
+                    release.data.queries(fold.users[rows]),
+                    replace(release, blend=half),
+                )
+                found[SERVED].put(rows, Retriever(ruled).rank(queries, config.depth + 1, allowed))
         return found
 
     return measure_each(rank, dataset, Part.VALIDATION, config)
@@ -116,16 +127,26 @@ def _rank(
     fold: Fold,
     allowed: np.ndarray,
 ) -> dict[str, Ranking]:
-    """Rank by the release's blend, by some others and by each source, from the same candidates."""
-    retriever, k, queries = Retriever(release), config.depth + 1, release.data.queries(fold.users)
-    tower = retriever.tower_alone().rank(queries, k, allowed)
+    """Rank by the release's blend, by some others and by each source, from the same candidates.
+
+    No rule is applied, unless the release has some: then what is served is ranked again under them.
+    """
+    k, queries = config.depth + 1, release.data.queries(fold.users)
+    retriever = Retriever(release.without_rules())
     blends, blocks = ({SERVED: release.blend} if release.blend else {}) | others, defaultdict(list)
-    for candidates in retriever.candidates(queries, k, allowed) if release.sources else []:
+    for candidates in retriever.candidates(queries, k, allowed):
         for name, blend in blends.items():
             blocks[name].append(blend.rank(candidates, k))
-        for name in release.sources:
+        for name in (TOWER, *release.sources):
             blocks[name].append(candidates.alone(name, k))
     found = {name: Ranking.stack(rankings) for name, rankings in blocks.items()}
-    for name in blends:
-        retriever.with_fallbacks(found[name], queries, allowed)
-    return {SERVED: tower, TOWER: tower} | found
+    rows = np.flatnonzero(retriever.scorers.answerers(queries) != MODEL)
+    for name, fallback in [
+        (TOWER, retriever.tower_alone()),
+        *((name, retriever) for name in blends),
+    ]:
+        found[name].put(rows, fallback.rank(queries.take(rows), k, allowed))
+    found.setdefault(SERVED, found[TOWER])
+    if not release.rules.are_empty:
+        found[UNRULED], found[SERVED] = found[SERVED], Retriever(release).rank(queries, k, allowed)
+    return found

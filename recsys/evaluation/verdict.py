@@ -39,6 +39,16 @@ def caveats(metrics: dict[str, Any], simulated: bool) -> list[str]:
             f"{new} of the {users} test users are new. They have no history to personalise from, "
             "so no model can do much better for them than recent popularity."
         )
+    if unruled := metrics.get("without_rules"):
+        names = [name for name in metrics["test"] if name.startswith(("ndcg@", "recall@"))]
+        costs = (
+            f"{n} from {unruled['test'][n]:.4f} to {metrics['test'][n]:.4f}"
+            for n in (names[1], names[-2])
+        )
+        notes.append(
+            f"The rules take {' and '.join(costs)}. The verdict is on the lists before the rules, "
+            "as the baselines obey none."
+        )
     if users < FEW_USERS:
         notes.append(f"Only {users} users have a test event, so the intervals are wide.")
     return notes

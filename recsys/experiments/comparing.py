@@ -10,13 +10,14 @@ from recsys.common import paths
 from recsys.common.errors import DataError, QueryError
 from recsys.config import Config
 from recsys.evaluation import pairing
-from recsys.evaluation.verdict import MIN_USERS
+from recsys.evaluation.verdict import MIN_USERS, standing
 from recsys.releases.files import load_release
 from recsys.releases.store import Store, find_release
 from recsys.retrieval.retriever import Retriever
 from recsys.updates.delivery import read_new
 
 Row = dict[str, Any]
+OUTCOMES = {"wins": "better", "loses": "worse", "level": "level"}
 
 
 def compare_releases(config: Config, names: list[str], events: str | None) -> list[Row]:
@@ -38,10 +39,7 @@ def compare_releases(config: Config, names: list[str], events: str | None) -> li
         problem = "are in the tests of both releases. Pass later events with --events."
     if not rows:
         raise DataError(f"Fewer than {MIN_USERS} users {problem}")
-    return [
-        row | {"outcome": "better" if row["low"] > 0 else "worse" if row["high"] < 0 else "level"}
-        for row in rows
-    ]
+    return [row | {"outcome": OUTCOMES[standing(row, row["users"])]} for row in rows]
 
 
 def live_results(config: Config, log: Path, events: str | None) -> list[Row]:

@@ -47,7 +47,7 @@ def sign(name: str) -> int:
 
 def plan_for(config: Config, keys: Iterable[str]) -> Plan:
     """Return the project's plan if an experiment varies it, and else the tower alone."""
-    if any(key.split(".")[0] in ("sources", "blend") for key in keys):
+    if any(key.split(".")[0] in ("sources", "blend", "rules") for key in keys):
         return config.plan
     return Plan({}, frozenset(), BlendConfig(), config.plan.release)
 

@@ -73,11 +73,11 @@ def _retrieved(
     priors = model.items.prior(inputs, snapshots.to(device)).T.contiguous()
     listed = torch.from_numpy(dataset.available_from[items]).to(device)
 
-    def score(users: Tensor, periods: Tensor, times: Tensor, block: slice) -> Tensor:
+    def score(users: Tensor, periods: Tensor, times: Tensor, block: slice) -> np.ndarray:
         scores = torch.addmm(priors[periods[block]], users[block], vectors.T)
         if dataset.traits.cutoffs:
             scores.masked_fill_(listed > times[block, None], -torch.inf)
-        return scores
+        return scores.cpu().numpy()
 
     for step in Batches(dataset, recipe, trends, blank_rate=0, device=device).steps(Cursor()):
         batch = step.batch
@@ -86,4 +86,4 @@ def _retrieved(
             users = model.users(batch.users, model.items(batch.items))[real]
             times = torch.from_numpy(dataset.events.times[events]).to(device)
             scorer = partial(score, users, batch.periods[real], times)
-            yield events, rank_among(scorer, searched, barred.take(owners[events]), depth).items
+            yield events, rank_among(scorer, items, barred.take(owners[events]), depth).items

@@ -1,5 +1,8 @@
 """Embedding the fields of a user, an item or a request, and joining them into one vector."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +15,7 @@ from recsys.data.transforms import Field
 SPARSE_ABOVE = 2**16
 """Larger tables get row-sparse gradients, so that a step's cost does not grow with them."""
 INITIAL_SCALE = 0.02
+_fills_tables = ContextVar("fills_tables", default=True)
 
 
 class FieldInputs(NamedTuple):
@@ -33,8 +37,20 @@ class FieldInputs(NamedTuple):
 
 def embedding(rows: int, width: int, scale: float = INITIAL_SCALE) -> nn.Embedding:
     """Return a random table, with sparse gradients if it is large."""
-    weight = torch.empty(rows, width).normal_(std=scale)
+    weight = torch.empty(rows, width)
+    if rows <= SPARSE_ABOVE or _fills_tables.get():
+        weight.normal_(std=scale)
     return nn.Embedding.from_pretrained(weight, freeze=False, sparse=rows > SPARSE_ABOVE)
+
+
+@contextmanager
+def tables_left_empty() -> Iterator[None]:
+    """Within the block, a large table is left untouched, and so takes neither time nor memory."""
+    token = _fills_tables.set(False)
+    try:
+        yield
+    finally:
+        _fills_tables.reset(token)
 
 
 class FieldEncoder(nn.Module):

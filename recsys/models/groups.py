@@ -1,12 +1,11 @@
 """Group embeddings (Grbovic and Cheng 2018): declared types of users and items, in one space."""
 
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Literal, Self
 
 import numpy as np
-import torch
 from pydantic import BeforeValidator, model_validator
-from torch import Tensor, nn
 
 from recsys.common.errors import ConfigError, suggest
 from recsys.common.settings import Count, NonNegative, Settings
@@ -62,22 +61,20 @@ class GroupsConfig(Settings):
         return np.column_stack([whole, *buckets]).view(np.int64)
 
 
-class Groups(nn.Module):
+@dataclass
+class Types:
     """A type's vector is its own plus its buckets', so an unseen type still has one."""
 
-    keys: Tensor
-    vectors: Tensor
+    config: GroupsConfig
+    keys: np.ndarray
+    """[n] sorted."""
+    vectors: np.ndarray
+    """[n, dimension]"""
 
-    def __init__(self, config: GroupsConfig, size: int) -> None:
-        super().__init__()
-        self.config = config
-        self.register_buffer("keys", torch.zeros(size, dtype=torch.int64))
-        self.register_buffer("vectors", torch.zeros(size, config.dimension))
-
-    def forward(self, side: Side, features: Features) -> Tensor:
-        """[n, dimension]"""
-        keys = torch.from_numpy(self.config.keys(side, features)).to(self.keys.device)
-        rows = torch.searchsorted(self.keys, keys).clamp(max=len(self.keys) - 1)
+    def of(self, side: Side, features: Features) -> np.ndarray:
+        """Return [rows, dimension] the vector of each row's type."""
+        keys = self.config.keys(side, features)
+        rows = np.searchsorted(self.keys[:-1], keys)
         return (self.vectors[rows] * (self.keys[rows] == keys)[..., None]).sum(1)
 
     def suit(self, profiles: Features) -> np.ndarray:

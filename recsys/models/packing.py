@@ -1,11 +1,8 @@
 """Packing whole histories into shared rows, in place of padding each to the longest."""
 
 from bisect import bisect_left, insort
-from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from recsys.data.histories import Histories
 from recsys.data.ragged import ranges, round_up
@@ -14,21 +11,8 @@ GAP_BUCKETS = 32
 MIN_WIDTH = 48
 
 
-class Packed(NamedTuple):
-    """R rows of W slots. A history fills consecutive slots of one row."""
-
-    items: Tensor
-    """[R, W] rows of an item matrix."""
-    places: Tensor
-    """[R, W] how many events of the same history come before the slot."""
-    gaps: Tensor
-    """[R, W] the bucket of the time since the history's previous event."""
-    types: Tensor
-    """[R, W] the event's type, or 0."""
-
-
-def pack(histories: Histories) -> tuple[Packed, np.ndarray]:
-    """The rows, and the flat slot at which each history starts."""
+def pack(histories: Histories) -> tuple[np.ndarray, np.ndarray]:
+    """Return the [4, R, W] fields of `towers.Packed`, and the flat slot of each history's start."""
     lengths = histories.lengths
     width = round_up(max(lengths.max(initial=1), min(MIN_WIDTH, len(histories.items))), 8)
     starts, rows = _best_fit(lengths, int(width))
@@ -36,7 +20,7 @@ def pack(histories: Histories) -> tuple[Packed, np.ndarray]:
     grid = np.zeros((4, rows * width), dtype=np.int64)
     grid[:3, slots] = histories.items, slots - np.repeat(starts, lengths), gap_buckets(histories)
     grid[3, slots] = histories.columns.get("types", 0)
-    return Packed(*torch.from_numpy(grid).view(4, rows, width)), starts
+    return grid.reshape(4, rows, width), starts
 
 
 def gap_buckets(histories: Histories) -> np.ndarray:

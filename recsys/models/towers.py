@@ -9,13 +9,26 @@ from recsys.data.repeats import REPEAT_INPUTS, TYPED_INPUTS
 from recsys.models.dropout import Dropout
 from recsys.models.engagement import EngagementPrior
 from recsys.models.fields import FieldEncoder, FieldInputs, embedding
-from recsys.models.groups import Groups
-from recsys.models.packing import GAP_BUCKETS, Packed
+from recsys.models.groups import GroupsConfig
+from recsys.models.packing import GAP_BUCKETS
 from recsys.models.spec import ModelSpec
 
 PRIOR_SCALE = 0.1
 """A cosine is small, so terms that add to it must learn more slowly than embeddings do."""
 GATE_SPEED = 4.0
+
+
+class Packed(NamedTuple):
+    """R rows of W slots. A history fills consecutive slots of one row."""
+
+    items: Tensor
+    """[R, W] rows of an item matrix."""
+    places: Tensor
+    """[R, W] how many events of the same history come before the slot."""
+    gaps: Tensor
+    """[R, W] the bucket of the time since the history's previous event."""
+    types: Tensor
+    """[R, W] the event's type, or 0."""
 
 
 class UserInputs(NamedTuple):
@@ -149,13 +162,22 @@ class RepeatBoost(nn.Module):
 
     def __init__(self, has_types: bool) -> None:
         super().__init__()
-        inputs = REPEAT_INPUTS + TYPED_INPUTS * has_types
-        self.network = nn.Sequential(nn.Linear(inputs, 16), nn.ReLU(), nn.Linear(16, 1))
+        self.inputs = REPEAT_INPUTS + TYPED_INPUTS * has_types
+        self.network = nn.Sequential(nn.Linear(self.inputs, 16), nn.ReLU(), nn.Linear(16, 1))
 
     def forward(self, inputs: Tensor) -> Tensor:
         """From the rows of `Repeats.inputs` to what is added to those items' scores, [n]."""
         with torch.autocast(inputs.device.type, enabled=False):
             return PRIOR_SCALE * self.network(inputs)[:, 0]
+
+
+class Groups(nn.Module):
+    """Stores the arrays of a `groups.Types` among the weights."""
+
+    def __init__(self, config: GroupsConfig, size: int) -> None:
+        super().__init__()
+        self.register_buffer("keys", torch.zeros(size, dtype=torch.int64))
+        self.register_buffer("vectors", torch.zeros(size, config.dimension))
 
 
 class TwoTower(nn.Module):

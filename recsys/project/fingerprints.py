@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recsys.common.digests import file_digest, files_digest, json_digest
+from recsys.common.errors import NoFiles
 from recsys.config import Config
 from recsys.data.presets.locate import shelved
 from recsys.data.reading.declaration import Table
@@ -32,6 +34,15 @@ def input_files(config: Config) -> list[Path]:
         return []
     tables = [Table(path=".")] if data.convert else data.tables
     return [file for table in tables for file in files_of(table, root)]
+
+
+def catalogue_time(config: Config) -> float:
+    """Return when the table of items was last written, in Unix seconds, or 0 if it is no file."""
+    if not config.data.items or config.data.folder or config.data.simulate is not None:
+        return 0
+    with suppress(NoFiles):
+        return max(file.stat().st_mtime for file in files_of(config.data.items, config.project))
+    return 0
 
 
 def transfer_files(config: Config) -> list[Path]:

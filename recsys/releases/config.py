@@ -18,3 +18,5 @@ class ReleaseConfig(Settings):
     """Their peak learning rate, as a share of the first training's."""
     replay: NonNegative = 1.0
     """How many events of other users and earlier times a pass samples for each new one."""
+    portable: bool = False
+    """Whether the release is served through ONNX Runtime, with no torch. Needs the `onnx` extra."""

@@ -1,18 +1,17 @@
 """Changing what a release knows without training: new or changed entities, and removals."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
-from recsys.data.dataset import UNKNOWN, Entities, extend_facets
+from recsys.common.storage import Columns
+from recsys.data.dataset import UNKNOWN, Entities
 from recsys.data.features import Features
 from recsys.data.serving_data import ServingData
 from recsys.data.transforms import TRANSFER
-from recsys.models.inference import embed_items
+from recsys.models.encoder import USER_IDS
 from recsys.releases.release import Release
 from recsys.sources.base import refreshed
 
@@ -57,15 +56,11 @@ def with_catalogue(
     if not ids:
         return data
     data = with_ids(data, [], ids)
-    positions = data.items.find(ids).tolist()
-    replaced = set(positions)
-    facets = {
-        name: {label: [n for n in items if n not in replaced] for label, items in members.items()}
-        for name, members in data.facets.items()
-    }
-    extend_facets(
-        facets, {name: columns.get(name, [None] * len(ids)) for name in facets}, positions
-    )
+    positions = data.items.find(ids)
+    fields = {field.name for field in data.items.features.fields}
+    # A feature that is not given is missing, while a filter's column stays as it is.
+    cells = {name: [None] * len(ids) for name in fields} | dict(columns)
+    facets = data.facets.replacing(positions, cells)
     all_titles = list(data.titles)
     for position, title in zip(positions, titles if all_titles else (), strict=False):
         all_titles[position] = title
@@ -87,6 +82,8 @@ def with_listings(
 
 def reencoded(release: Release, data: ServingData, items: np.ndarray) -> Release:
     """The release with this data, and fresh vectors for `items` and for any new ones."""
+    from recsys.models.inference import embed_items
+
     items = np.union1d(items, np.arange(len(release.item_vectors), len(data.items))).astype(int)
     vectors = np.pad(
         release.item_vectors, ((0, len(data.items) - len(release.item_vectors)), (0, 0))
@@ -113,7 +110,7 @@ def set_available(release: Release, items: np.ndarray, is_available: bool) -> Re
 
 def forget_users(release: Release, users: np.ndarray) -> Release:
     """Erase these users' ids, profiles, histories and embeddings, and their say in the sources."""
-    data, model = release.data, release.model
+    data = release.data
     is_kept = np.ones(len(data.users), dtype=bool)
     is_kept[users] = False
     blanked = described(data.users, [data.users.ids[user] for user in users], {TRANSFER: []})
@@ -121,16 +118,16 @@ def forget_users(release: Release, users: np.ndarray) -> Release:
         id_ if kept else FORGOTTEN for id_, kept in zip(blanked.ids, is_kept.tolist(), strict=True)
     ]
     entities = replace(blanked, ids=ids, id_rows=blanked.id_rows * is_kept)
-    if model.users.profile.ids is not None:
-        model = deepcopy(model)
-        table = model.users.profile.ids.weight  # type: ignore[union-attr]
-        with torch.no_grad():
-            table[unused_rows(entities, len(table))] = 0
-    optimizer = dict(release.optimizer)
-    for name, moments in optimizer.items():
-        if name.startswith("users.profile.ids.") and moments.ndim:
-            optimizer[name] = moments.copy()
-            optimizer[name][unused_rows(entities, len(moments))] = 0
+
+    def erased(arrays: Columns) -> Columns:
+        arrays = dict(arrays)
+        for name, table in arrays.items():
+            if name.startswith(USER_IDS) and table.ndim:
+                arrays[name] = table.copy()
+                arrays[name][unused_rows(entities, len(table))] = 0
+        return arrays
+
+    encoder, optimizer = release.encoder.with_weights(erased), erased(release.optimizer)
     histories = data.histories.where(np.repeat(is_kept, data.histories.lengths))
     data = replace(data, users=entities, histories=histories)
     theirs = np.unique(release.data.histories.take(users).items)
@@ -138,7 +135,7 @@ def forget_users(release: Release, users: np.ndarray) -> Release:
     journal = release.journal and release.journal.without(is_kept, entities.ids)
     tested = release.tested and release.tested.without(users)
     release = replace(release, journal=journal, tested=tested)
-    return replace(release, model=model, data=data, sources=sources, optimizer=optimizer)
+    return replace(release, encoder=encoder, data=data, sources=sources, optimizer=optimizer)
 
 
 def unused_rows(entities: Entities, rows: int) -> np.ndarray:

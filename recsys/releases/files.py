@@ -1,6 +1,7 @@
 """Opening a stored release, and storing one that is derived from it."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from recsys.blend.blend import Blend
+from recsys.blend.rules import Rules
+from recsys.common.errors import StorageError
 from recsys.common.storage import load_tree, read_json, save_tree
 from recsys.data.serving_data import ServingData
-from recsys.models.files import load_model
+from recsys.models.onnx_encoder import USER_TOWER, OnnxEncoder, torch_encoder
 from recsys.releases.manifest import MANIFEST, verify, write_manifest
 from recsys.releases.patches import PREFIX, apply_patch, save_patch
-from recsys.releases.release import OPTIMIZER, RECORDS, SOURCES, Release, with_arrays
+from recsys.releases.release import BLENDS, OPTIMIZER, RECORDS, RULES, SOURCES, Release, with_arrays
 from recsys.releases.store import SERVED, Store, find_release, link, now
 from recsys.sources.base import Source
 
@@ -21,15 +24,18 @@ from recsys.sources.base import Source
 def load_release(path: Path, for_writing: bool = False) -> Release:
     """Open a release, or the current one of a project or a store, without its index."""
     folder = find_release(path)
-    notes = verify(folder)["notes"]
+    notes = verify(folder, unread=() if for_writing else (OPTIMIZER,))["notes"]
     whole = Release(
-        load_model(folder),
+        OnnxEncoder(folder) if not for_writing and runs_onnx(folder) else torch_encoder(folder),
         load_tree(ServingData, folder, "known"),
         load_tree(np.ndarray, folder, "item_vectors"),
         notes,
         optimizer=load_file(folder / OPTIMIZER) if for_writing else {},
+        is_portable=(folder / USER_TOWER).exists(),
         folder=folder,
     )
+    if (folder / RULES).exists():
+        whole.rules = Rules.model_validate(read_json(folder / RULES))
     if (folder / SOURCES).exists():
         stored = read_json(folder / SOURCES)
         sources = {
@@ -37,11 +43,24 @@ def load_release(path: Path, for_writing: bool = False) -> Release:
         }
         names = [file.stem for file in folder.glob("sources.*.npy")]
         whole.sources = with_arrays(sources, {n: load_tree(np.ndarray, folder, n) for n in names})
-        whole.blend = stored["blend"] and Blend.model_validate(stored["blend"])
+        for name in BLENDS:
+            setattr(whole, name, stored.get(name) and Blend.model_validate(stored[name]))
     for name, kind in RECORDS.items():
         if for_writing and any(folder.glob(f"{name}.*")):
             setattr(whole, name, load_tree(kind, folder, name))
     return apply_patch(whole, folder)
+
+
+def runs_onnx(folder: Path) -> bool:
+    """Tell whether a release is served by ONNX Runtime here. Raises if torch cannot either."""
+    if (folder / USER_TOWER).exists() and find_spec("onnxruntime"):
+        return True
+    if not find_spec("torch"):
+        raise StorageError(
+            f"{folder} is not portable, so it needs the full install of recsys. To serve it here, "
+            "set release.portable to true and run `dvc repro`."
+        )
+    return False
 
 
 def derive(

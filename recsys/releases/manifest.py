@@ -1,5 +1,7 @@
 """A release's manifest: its format, its lineage and the checksum of each file."""
 
+from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -8,26 +10,34 @@ from recsys.common.errors import StorageError
 from recsys.common.storage import check_format, read_json, write_json
 from recsys.common.version import VERSION
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "manifest.json"
 
 
 def write_manifest(folder: Path, notes: dict[str, Any]) -> None:
     """Write the manifest of every file that the folder now holds."""
-    files = sorted(path for path in folder.iterdir() if path.name != MANIFEST)
-    checksums = {path.name: file_digest(path) for path in files}
+    names = sorted(path.name for path in folder.iterdir() if path.name != MANIFEST)
+    checksums = _checksums(folder, names)
     manifest = {"format": FORMAT, "recsys": VERSION, "notes": notes, "sha256": checksums}
     write_json(folder / MANIFEST, manifest)
 
 
-def verify(folder: Path) -> dict[str, Any]:
-    """The manifest, once every file has matched it."""
+def verify(folder: Path, unread: Container[str] = ()) -> dict[str, Any]:
+    """Return the manifest, once every file but the `unread` ones has matched it."""
     manifest: dict[str, Any] = read_json(folder / MANIFEST)
     check_format(manifest.get("format"), FORMAT, folder / MANIFEST)
     if not {"sha256", "notes"} <= set(manifest):
         raise StorageError(f"{folder} is not a release.")
-    for name, checksum in manifest["sha256"].items():
-        path = folder / name
-        if not path.is_file() or file_digest(path) != checksum:
+    found = _checksums(folder, [name for name in manifest["sha256"] if name not in unread])
+    for name, checksum in found.items():
+        if checksum != manifest["sha256"][name]:
             raise StorageError(f"The release {folder} is damaged: {name} is missing or altered.")
     return manifest
+
+
+def _checksums(folder: Path, names: list[str]) -> dict[str, str | None]:
+    def checksum(name: str) -> str | None:
+        return file_digest(folder / name) if (folder / name).is_file() else None
+
+    with ThreadPoolExecutor(4) as threads:
+        return dict(zip(names, threads.map(checksum, names), strict=True))

@@ -1,22 +1,23 @@
 """A release stored as its differences from the last whole one: only the rows that changed."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from safetensors.numpy import load_file, save
 
 from recsys.common.storage import Columns, load_tree, save_tree
-from recsys.data.dataset import Entities, Facets
+from recsys.data.dataset import Entities
+from recsys.data.facets import Facets
 from recsys.data.features import Features
 from recsys.data.histories import Histories
-from recsys.models.files import build_model
 from recsys.releases.release import OPTIMIZER, Release, with_arrays
 
 PREFIX = "patch"
 ROWS = f"{PREFIX}.safetensors"
 PRIORS = "item_priors"
+OPTIONAL = ("engagement", "engaged_to", "listed_from")
 
 
 @dataclass
@@ -37,14 +38,16 @@ class Patch:
     items: Additions
     first_title: int
     titles: list[str | None]
-    facets: Facets | None
     active_users: np.ndarray
     histories: Histories
     """The whole histories of the `active_users`."""
+    facets: Facets | None = None
 
 
 def save_patch(base: Release, new: Release, folder: Path) -> None:
     """Write the differences of `new` from `base`."""
+    from recsys.models.files import weights_of
+
     old, data = base.data, new.data
     lengths = old.histories.extended(len(data.users)).lengths
     active = np.flatnonzero(data.histories.lengths != lengths)
@@ -54,13 +57,13 @@ def save_patch(base: Release, new: Release, folder: Path) -> None:
         _additions(old.items, data.items),
         first_title,
         data.titles[first_title:],
-        None if data.facets == old.facets else data.facets,
         active,
         data.histories.take(active),
+        None if data.facets is old.facets else data.facets,
     )
     save_tree(patch, folder, PREFIX)
     # Every prior moves as counts fade, so priors are stored apart from the vectors that moved.
-    before, after = _arrays(base), _arrays(new)
+    before, after = (weights_of(each.model) | _arrays(each) for each in (base, new))
     after |= {"item_vectors": new.item_vectors.copy(), PRIORS: new.item_vectors[:, -1].copy()}
     after["item_vectors"][: len(base.item_vectors), -1] = base.item_vectors[:, -1]
     save_rows(before, after, folder / ROWS)
@@ -72,7 +75,8 @@ def apply_patch(base: Release, folder: Path) -> Release:
     if not (folder / ROWS).exists():
         return base
     patch: Patch = load_tree(Patch, folder, PREFIX)
-    old, arrays = base.data, apply_rows(_arrays(base), folder / ROWS)
+    old, arrays = base.data, _arrays(base)
+    arrays = apply_rows(arrays, folder / ROWS, {*arrays, *OPTIONAL, PRIORS})
     users = _with(old.users, patch.users, arrays.pop("user_rows"))
     data = replace(
         old,
@@ -88,17 +92,15 @@ def apply_patch(base: Release, folder: Path) -> Release:
         listed_from=arrays.pop("listed_from", None),
         histories=old.histories.extended(len(users)).replacing(patch.active_users, patch.histories),
     )
-    vectors, spec = arrays.pop("item_vectors"), base.model.spec
-    vectors = np.column_stack([vectors[:, :-1], arrays.pop(PRIORS, vectors[:, -1])])
+    vectors = arrays.pop("item_vectors")
+    if not np.array_equal(priors := arrays.pop(PRIORS, vectors[:, -1]), vectors[:, -1]):
+        vectors = np.column_stack([vectors[:, :-1], priors])
     configs = {name: fitted.source for name, fitted in base.sources.items()}
     keys = [key for key in arrays if key.startswith("sources.")]
     sources = with_arrays(configs, {key: arrays.pop(key) for key in keys})
-    rows = {"item_rows": len(arrays["items.fields.ids.weight"])}
-    rows["user_rows"] = len(arrays.get("users.profile.ids.weight", ()))
-    weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    model = build_model(spec.model_copy(update=rows), weights)
+    encoder = base.encoder.with_weights(lambda old: apply_rows(old, folder / ROWS, old))
     optimizer = base.optimizer and apply_rows(base.optimizer, folder / f"{PREFIX}.{OPTIMIZER}")
-    patched = replace(base, model=model, data=data, item_vectors=vectors, sources=sources)
+    patched = replace(base, encoder=encoder, data=data, item_vectors=vectors, sources=sources)
     return replace(patched, optimizer=optimizer, patches=base)
 
 
@@ -114,9 +116,11 @@ def save_rows(old: Columns, new: Columns, path: Path) -> None:
     path.write_bytes(save(stored))
 
 
-def apply_rows(old: Columns, path: Path) -> Columns:
-    """Return `old` with the rows that `save_rows` stored."""
+def apply_rows(old: Columns, path: Path, names: Container[str] | None = None) -> Columns:
+    """Return `old` with the rows that `save_rows` stored, of the named arrays or of all."""
     stored = load_file(path)
+    if names is not None:
+        stored = {key: array for key, array in stored.items() if key.partition(":")[0] in names}
     arrays = old | {name: array for name, array in stored.items() if ":" not in name}
     for name in (key.removesuffix(":rows") for key in stored if key.endswith(":rows")):
         rows, values = stored[f"{name}:rows"], stored[f"{name}:values"]
@@ -139,11 +143,9 @@ def changed_rows(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 def _arrays(release: Release) -> Columns:
     data = release.data
-    optional = {"engagement": data.engagement, "engaged_to": data.engaged_to}
-    optional["listed_from"] = data.listed_from
+    optional = {name: getattr(data, name) for name in OPTIONAL}
     return (
-        {name: tensor.cpu().numpy() for name, tensor in release.model.state_dict().items()}
-        | {
+        {
             "item_vectors": release.item_vectors,
             "user_rows": data.users.id_rows,
             "item_rows": data.items.id_rows,

@@ -1,25 +1,27 @@
 """A release: a model, and all that it knows at one moment, as a self-contained folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from safetensors.numpy import save
 
 from recsys.blend.blend import Blend
-from recsys.common.storage import Columns, save_tree, write_json
+from recsys.blend.rules import Rules
+from recsys.common.storage import Columns, save_arrays, save_tree, write_json
 from recsys.data.serving_data import ServingData
-from recsys.models.files import save_model
-from recsys.models.inference import embed_items
-from recsys.models.towers import TwoTower
+from recsys.models.encoder import Encoder
 from recsys.releases.manifest import write_manifest
 from recsys.releases.records import Journal, Tested
 from recsys.sources.base import FittedSource, Source
 
+if TYPE_CHECKING:
+    from recsys.models.towers import TwoTower
+
 RECIPE, OPTIMIZER = TRAINING_FILES = ("training.json", "optimizer.safetensors")
-SOURCES = "sources.json"
+SOURCES, RULES = "sources.json", "rules.json"
+BLENDS = ("blend", "basket_blend")
 RECORDS = {"journal": Journal, "tested": Tested}
 
 
@@ -27,7 +29,7 @@ RECORDS = {"journal": Journal, "tested": Tested}
 class Release:
     """Everything that is needed to answer requests. `files.load_release` opens a stored one."""
 
-    model: TwoTower
+    encoder: Encoder
     data: ServingData
     item_vectors: np.ndarray
     """[items, d + 1]"""
@@ -37,6 +39,12 @@ class Release:
     """Those beside the tower."""
     blend: Blend | None = None
     """With None, the tower ranks alone."""
+    basket_blend: Blend | None = None
+    """What completes a basket, if the log has baskets to learn that from."""
+    rules: Rules = field(default_factory=Rules)
+    """The defaults of every request."""
+    is_portable: bool = False
+    """Whether it is stored with ONNX graphs, through which it is then served."""
     optimizer: Columns = field(default_factory=dict)
     """The state that updates carry on from. Serving loads neither it nor the next two."""
     journal: Journal | None = None
@@ -47,9 +55,23 @@ class Release:
     """The release on top of which this one is stored as a patch, if it is."""
 
     @classmethod
-    def build(cls, model: TwoTower, data: ServingData, /, **notes: Any) -> Self:
+    def build(cls, model: "TwoTower", data: ServingData, /, **notes: Any) -> Self:
         """Compute the item vectors of a model for this data."""
-        return cls(model, data, embed_items(model, data), notes)
+        from recsys.models.inference import TorchEncoder, embed_items
+
+        return cls(TorchEncoder(model), data, embed_items(model, data), notes)
+
+    @property
+    def model(self) -> "TwoTower":
+        return self.encoder.model
+
+    def with_model(self, model: "TwoTower") -> "Release":
+        from recsys.models.inference import TorchEncoder
+
+        return replace(self, encoder=TorchEncoder(model))
+
+    def without_rules(self) -> "Release":
+        return replace(self, rules=Rules())
 
     @property
     def whole(self) -> "Release":
@@ -65,17 +87,26 @@ class Release:
         }
 
     def save(self, folder: Path) -> None:
+        from recsys.models.files import save_model
+        from recsys.models.onnx_export import write_graphs
+
         save_tree(self.data, folder, "known")
         save_model(self.model, folder)
+        if self.is_portable:
+            write_graphs(self.model, folder)
+        if not self.rules.are_empty:
+            write_json(folder / RULES, self.rules.plain())
         np.save(folder / "item_vectors.npy", self.item_vectors)
         if self.sources:
-            blend = self.blend and self.blend.model_dump()
+            blends = {
+                name: getattr(self, name) and getattr(self, name).model_dump() for name in BLENDS
+            }
             sources = {name: fitted.source.dump() for name, fitted in self.sources.items()}
-            write_json(folder / SOURCES, {"sources": sources, "blend": blend})
+            write_json(folder / SOURCES, {"sources": sources, **blends})
             for key, array in self.source_arrays().items():
                 np.save(folder / f"{key}.npy", array, allow_pickle=False)
         if self.optimizer:
-            (folder / OPTIMIZER).write_bytes(save(self.optimizer))
+            save_arrays(self.optimizer, folder / OPTIMIZER)
         for name in RECORDS:
             if record := getattr(self, name):
                 save_tree(record, folder, name)

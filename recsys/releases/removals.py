@@ -11,7 +11,8 @@ import numpy as np
 from recsys.common.errors import QueryError
 from recsys.common.labels import clean_label
 from recsys.common.storage import check_format, read_json, write_json
-from recsys.releases.edits import forget_users, set_available
+from recsys.data.serving_data import ServingData
+from recsys.releases.edits import FORGOTTEN, forget_users, set_available
 from recsys.releases.files import derive, load_release
 from recsys.releases.release import Release
 from recsys.releases.store import REMOVED, Store
@@ -57,6 +58,17 @@ class Removals:
             release = set_available(release, items, False)
         users = np.flatnonzero(self.forgets(data.users.ids))
         return forget_users(release, users) if len(users) else release
+
+    def hidden_in(self, data: ServingData) -> ServingData:
+        """Return the data of an older release, in which no request reaches what was removed."""
+        items, available = data.items.find(self.items), data.available.copy()
+        available[items[items >= 0]] = False
+        users = data.users
+        if (is_gone := self.forgets(users.ids)).any():
+            users = replace(
+                users, ids=np.where(is_gone, FORGOTTEN, np.array(users.ids, object)).tolist()
+            )
+        return replace(data, users=users, available=available)
 
     def enforced(self, store: Store, release: Release, **notes: Any) -> Path:
         """Return the release's folder if it holds nothing that was removed, or else a new one."""

@@ -20,7 +20,7 @@ from recsys.common.storage import flush, read_json, replacing
 from recsys.releases.manifest import MANIFEST, verify
 
 CURRENT = "CURRENT"
-REMOVED = "removed.json"
+REMOVED, OVERRIDES = "removed.json", "overrides.json"
 SERVED = "served"
 """The verdict of a release that was served as soon as it was stored."""
 

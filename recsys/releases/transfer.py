@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from recsys.common.errors import DataError
 from recsys.data.dataset import NEVER, Dataset, Part
@@ -12,7 +11,6 @@ from recsys.data.features import Features
 from recsys.data.reading.declaration import DataConfig
 from recsys.data.splits import held_out_from
 from recsys.data.transforms import TRANSFER, Field
-from recsys.models.inference import embed_users
 from recsys.releases.edits import FORGOTTEN
 from recsys.releases.files import load_release
 
@@ -58,8 +56,8 @@ class UserVectors:
                 f"data.transfer: no user with a training event has an earlier one in {self._path}. "
                 f"Its ids look like {self.ids[:3]}."
             )
-        items = torch.from_numpy(self._release.item_vectors)
-        vectors = embed_users(self._release.model, queries.take(informed), items)[:, :-1].numpy()
+        encoder, items = self._release.encoder, self._release.item_vectors
+        vectors = encoder.users(queries.take(informed), items)[:, :-1]
         column: list[np.ndarray | None] = [None] * len(dataset.users)
         for user, vector in zip(shared[informed].tolist(), vectors, strict=True):
             column[user] = vector

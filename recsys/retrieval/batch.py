@@ -1,50 +1,101 @@
-"""Answering many requests, as tables that are written while they come."""
+"""Answering many requests, as blocks of rows that are written while they come."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from recsys.retrieval.output import answers_table
-from recsys.retrieval.requests import Request, parse_request
-from recsys.retrieval.retriever import ITEMS_AT_ONCE, Retriever
+import numpy as np
+
+from recsys.common.errors import QueryError
+from recsys.retrieval.output import Rows, answer_rows, ranked_rows
+from recsys.retrieval.requests import Recommendation, Request, parse_request
+from recsys.retrieval.retriever import Retriever
+from recsys.retrieval.scorers import MODEL, POPULAR
 
 logger = logging.getLogger(__name__)
+ITEMS_AT_ONCE = 2**18
+"""How many recommendations a batch job holds in memory."""
 
 
-def answer_all(retriever: Retriever, **options: Any) -> Iterator[Any]:
-    """Yield tables for every stored user. `options` are fields of `Request`."""
-    template = parse_request(**options)
+def answer_all(retriever: Retriever, **options: Any) -> Iterator[Rows]:
+    """Yield the rows of every stored user. `options` are fields of `Request`."""
+    template = _template(options)
     if template == Request(k=template.k):
-        yield from retriever.recommend_all(template.k)
-        _tell_popular(retriever.count_popular())
-    else:
-        ids = filter(None, retriever.data.users.ids)
-        requests = (template.model_copy(update={"user_id": id_}) for id_ in ids)
-        yield from answer(retriever, requests, template.k)
+        return _plain_lists(retriever, min(template.k, len(retriever.data.items)))
+    ids = filter(None, retriever.data.users.ids)
+    return answer(retriever, ((id_, template.model_copy(update={"user_id": id_})) for id_ in ids))
 
 
-def answer_histories(retriever: Retriever, path: str, **options: Any) -> Iterator[Any]:
-    """Yield tables for the users of a file of histories."""
+def answer_histories(
+    retriever: Retriever, path: str, question: str = MODEL, **options: Any
+) -> Iterator[Rows]:
+    """Yield the rows of the users, or for `together` the baskets, of a file of histories."""
     from recsys.data.reading.histories import read_histories
 
-    given = read_histories(path, Path(), bool(retriever.data.traits.event_types)).items()
-    requests = (parse_request(user_id=user, history=events, **options) for user, events in given)
-    return answer(retriever, requests, options["k"])
+    template = _template(options)
+    column = "user_id" if question == MODEL else "basket_id"
+    given = read_histories(path, Path(), bool(retriever.data.traits.event_types), column).items()
+    if question != MODEL:
+        return answer(retriever, ((key, template.about(items)) for key, items in given), question)
+    requests = (
+        (user, parse_request(user_id=user, history=events, **options)) for user, events in given
+    )
+    return answer(retriever, requests)
 
 
-def answer(retriever: Retriever, requests: Iterator[Request], k: int) -> Iterator[Any]:
-    """Yield tables for these requests, and warn of popular lists and unknown items."""
-    popular, unknown = 0, set()
-    while block := list(islice(requests, max(1, ITEMS_AT_ONCE // k))):
-        answers = retriever.recommend_many(block)
-        popular += sum(found.source == "popular" for found in answers)
-        unknown |= {item for found in answers for item in found.unknown_items}
-        yield answers_table([request.user_id or "" for request in block], answers)
+def answer(
+    retriever: Retriever, requests: Iterable[tuple[str, Request]], question: str = MODEL
+) -> Iterator[Rows]:
+    """Yield the rows of these keys and requests."""
+    left = iter(requests)
+
+    def blocks() -> Iterator[tuple[Sequence[str], list[Recommendation]]]:
+        for first in left:
+            keys, block = zip(first, *islice(left, ITEMS_AT_ONCE // first[1].k), strict=True)
+            yield keys, retriever.recommend_many(block, question)
+
+    return reported(blocks())
+
+
+def reported(blocks: Iterable[tuple[Sequence[str], list[Recommendation]]]) -> Iterator[Rows]:
+    """Yield the rows of keys and answers, and then warn of what the release did not know."""
+    popular, items, values = 0, set(), set()
+    for keys, answers in blocks:
+        popular += sum(found.source == POPULAR for found in answers)
+        items |= {item for found in answers for item in found.unknown_items}
+        values |= {(name, v) for name, of in answers[0].unknown_values.items() for v in of}
+        yield answer_rows(keys, answers)
     _tell_popular(popular)
-    if unknown:
-        logger.warning("%d unknown items, such as %r, were left out.", len(unknown), min(unknown))
+    if items:
+        logger.warning("%d unknown items, such as %r, were left out.", len(items), min(items))
+    for name, value in sorted(values):
+        logger.warning("No item has the %s %r.", name, value)
+
+
+def _template(options: dict[str, Any]) -> Request:
+    if options.get("cursor") is not None:
+        raise QueryError("A cursor belongs to one list. For more items for everyone, raise k.")
+    return parse_request(**options)
+
+
+def _plain_lists(retriever: Retriever, k: int) -> Iterator[Rows]:
+    """Stored users need no request each, which would cost as much as ranking for them."""
+    data, popular = retriever.data, 0
+    users, items = (
+        np.flatnonzero([bool(id_) for id_ in data.users.ids]),
+        np.array(data.items.ids, object),
+    )
+    for block in np.array_split(users, -(-len(users) * k // ITEMS_AT_ONCE) or 1):
+        queries = data.queries(block)
+        ranking = retriever.rank(queries, k)
+        popular += int((retriever.scorers.answerers(queries) == POPULAR).sum())
+        found, ids = ranking.items >= 0, [data.users.ids[user] for user in block.tolist()]
+        yield ranked_rows(
+            ids, found.sum(axis=1), items[ranking.items[found]], ranking.scores[found]
+        )
+    _tell_popular(popular)
 
 
 def _tell_popular(count: int) -> None:

@@ -1,6 +1,7 @@
 """FAISS indexes, searched on the GPU where FAISS has one and supports the kind."""
 
 import logging
+import math
 import re
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, Self
 import faiss
 import numpy as np
 
-from recsys.retrieval.indexes import Index
+from recsys.retrieval.indexes import TUNING_K, Index
 from recsys.sources.ranking import Ranking
 
 logger = logging.getLogger(__name__)
@@ -48,7 +49,8 @@ class FaissIndex(Index):
 
     @classmethod
     def open(cls, folder: Path, vectors: np.ndarray) -> Self:
-        return cls(faiss.read_index(str(folder / FILE)), vectors)
+        # The file is mapped into memory, so that workers share it.
+        return cls(faiss.read_index(str(folder / FILE), faiss.IO_FLAG_MMAP_IFC), vectors)
 
     def save(self, folder: Path) -> None:
         faiss.write_index(self._index, str(folder / FILE))
@@ -62,13 +64,15 @@ class FaissIndex(Index):
 
     def _search(self, queries: np.ndarray, k: int) -> Ranking:
         params: Any = None
+        probes = 0
         if isinstance(self._index, faiss.IndexHNSW):
             params = faiss.SearchParametersHNSW()
             params.efSearch = self.breadth(k)
         elif isinstance(self._index, faiss.IndexIVF):
             params = faiss.SearchParametersIVF()
-            params.nprobe = self.effort
-        if self._on_gpu is not None and max(k, self.effort) <= MAX_GPU_K:
+            # A search that is deeper than the tuned ones, as under a filter, needs more clusters.
+            params.nprobe = probes = math.ceil(self.effort * max(1, k / (2 * TUNING_K)))
+        if self._on_gpu is not None and max(k, probes) <= MAX_GPU_K:
             with GPU_LOCK:
                 scores, items = self._on_gpu.search(queries, k, params=params)
         else:

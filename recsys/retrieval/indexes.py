@@ -1,11 +1,11 @@
 """The `index` section. Every kind of index is built, tuned, stored and searched in one way."""
 
+import sys
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-import torch
 from pydantic import Field
 
 from recsys.common.settings import AUTO, Auto, Count, Settings
@@ -17,6 +17,8 @@ from recsys.sources.ranking import Ranking, rank_all
 TUNING_K = 100
 EXACT_UP_TO = 50_000
 HNSW_UP_TO = 2_000_000
+SCANNED_LIKE_A_GRAPH = 16_000
+"""Scoring this many items in their clusters takes about as long as a search of a graph."""
 MAX_DRIFT = 0.05
 """An item whose prior has moved by more, against the others', is searched outside the index."""
 
@@ -57,8 +59,9 @@ class Patched(Index):
         if not len(self._changed):
             return Ranking(old, scores).best(k)
         new = self._fresh.search(queries, k)
-        both = np.hstack([old, self._changed[new.items]]), np.hstack([scores, new.scores])
-        return Ranking(*both).best(k)
+        return Ranking.merge(
+            [Ranking(old, scores), Ranking(self._changed[new.items], new.scores)], k
+        )
 
     def save(self, folder: Path) -> None:
         self._index.save(folder)
@@ -88,6 +91,10 @@ class IndexConfig(Settings):
 
     def suited_to(self, items: int) -> "IndexConfig":
         return self
+
+    def shortcut(self, items: int) -> "tuple[IndexConfig, int] | None":
+        """Return a faster kind to try first, and the most effort at which it is still that."""
+        return None
 
     @abstractmethod
     def build(self, vectors: np.ndarray) -> Index: ...
@@ -120,15 +127,14 @@ class Faiss(IndexConfig):
 
 
 class Flat(Index):
-    """Exact search with PyTorch, which stores nothing beside the release's vectors."""
+    """Exact search with NumPy, which stores nothing beside the release's vectors."""
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self._vectors = torch.from_numpy(vectors)
+        self._vectors = vectors
 
     def search(self, queries: np.ndarray, k: int) -> Ranking:
-        users, everything = torch.from_numpy(queries), np.ones(len(self._vectors), dtype=bool)
-        nothing = Histories.empty(len(queries))
-        return rank_all(lambda block: users[block] @ self._vectors.T, everything, nothing, k)
+        everything, nothing = np.ones(len(self._vectors), dtype=bool), Histories.empty(len(queries))
+        return rank_all(lambda block: queries[block] @ self._vectors.T, everything, nothing, k)
 
     def save(self, folder: Path) -> None:
         """There is nothing to write."""
@@ -141,7 +147,15 @@ class Exact(Faiss):
         return Flat(vectors)
 
     def open(self, folder: Path, vectors: np.ndarray) -> Index:
-        return super().build(vectors) if torch.cuda.is_available() else Flat(vectors)
+        return super().build(vectors) if _wants_gpu(vectors) else Flat(vectors)
+
+
+def _wants_gpu(vectors: np.ndarray) -> bool:
+    if len(vectors) <= EXACT_UP_TO or sys.platform != "linux":
+        return False
+    from recsys.retrieval.faiss_index import has_gpu
+
+    return has_gpu()
 
 
 class Hnsw(Faiss):
@@ -198,6 +212,13 @@ class Automatic(Exact):
         chosen = Exact if items <= EXACT_UP_TO else Hnsw if items <= HNSW_UP_TO else Ivf
         return chosen(**self.model_dump()).suited_to(items)
 
+    def shortcut(self, items: int) -> tuple[IndexConfig, int] | None:
+        """Where the vectors form clear clusters, those beat a graph in search and in building."""
+        if not isinstance(self.suited_to(items), Hnsw) or self.effort != AUTO:
+            return None
+        clustered: Any = Ivf(**self.model_dump()).suited_to(items)
+        return clustered, SCANNED_LIKE_A_GRAPH * clustered.clusters // items
+
 
 def save_index(config: IndexConfig, index: Index, folder: Path, **notes: Any) -> None:
     """Write an index, and its config with the tuned effort."""
@@ -215,7 +236,7 @@ def serving_index(folder: Path, vectors: np.ndarray) -> Index | None:
     """None where the built-in scorer gives the same lists faster: exact search on a CPU."""
     if not (folder / "index.json").exists():
         return None
-    if isinstance(stored_config(folder), Exact) and not torch.cuda.is_available():
+    if isinstance(stored_config(folder), Exact) and not _wants_gpu(vectors):
         return None
     return open_index(folder, vectors)
 

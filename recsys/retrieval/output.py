@@ -1,72 +1,88 @@
-"""Recommendations as a table, written as they come."""
+"""Recommendations as a table, written as they come. Only Parquet needs Arrow."""
 
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from recsys.common.labels import FORMULA
+from recsys.common.labels import spreadsheet_safe
 from recsys.common.storage import replacing
-from recsys.data.ragged import owners_of, ranges
+from recsys.data.ragged import ranges
 from recsys.retrieval.requests import Recommendation
 
-COLUMNS = {
-    "user_id": pa.string(),
-    "item_id": pa.string(),
-    "rank": pa.int32(),
-    "score": pa.float32(),
-}
+Rows = dict[str, Any]
+"""The columns `user_id, item_id, rank, score` and, with reasons, `source` and `events`."""
 
 
-def answers_table(users: list[str], answers: list[Recommendation]) -> pa.Table:
+def answer_rows(users: Sequence[str], answers: Sequence[Recommendation]) -> Rows:
     """Return one row for each item of each answer."""
-    items, scores = (
-        list(chain(*(getattr(a, name) for a in answers))) for name in ("items", "scores")
-    )
-    lengths = np.array([len(answer.items) for answer in answers], dtype=int)
-    return ranked_table(users, lengths, items, scores)
+    items, scores = ([*chain(*(getattr(a, name) for a in answers))] for name in ("items", "scores"))
+    rows = ranked_rows(users, np.array([len(a.items) for a in answers], dtype=int), items, scores)
+    if any(answer.reasons is not None for answer in answers):
+        reasons = [reason for answer in answers for reason in answer.reasons or []]
+        rows |= {"source": [r.source for r in reasons], "events": [r.events for r in reasons]}
+    return rows
 
 
-def ranked_table(users: list[str], lengths: np.ndarray, items: Any, scores: Any) -> pa.Table:
+def ranked_rows(users: Sequence[str], lengths: np.ndarray, items: Any, scores: Any) -> Rows:
     """`items` and `scores` hold each user's list, end to end."""
-    owners = pa.array(users, pa.string()).take(owners_of(lengths))
-    ranks = ranges(np.ones_like(lengths), lengths + 1)
-    return pa.table([owners, items, ranks, scores], schema=pa.schema(COLUMNS))
+    return {
+        "user_id": np.repeat(np.array(users, dtype=object), lengths),
+        "item_id": items,
+        "rank": ranges(np.ones_like(lengths), lengths + 1),
+        "score": np.asarray(scores, dtype=np.float32),
+    }
 
 
-def write_tables(tables: Iterable[pa.Table], path: Path | None, key: str = "user_id") -> None:
+def as_arrow(rows: Rows) -> Any:
+    """Return the rows as an Arrow table."""
+    import pyarrow as pa
+
+    types = {"rank": pa.int32(), "score": pa.float32(), "events": pa.list_(pa.string())}
+    return pa.table(rows, pa.schema([(name, types.get(name, pa.string())) for name in rows]))
+
+
+def write_rows(blocks: Iterable[Rows], path: Path | None, key: str = "user_id") -> None:
     """To a Parquet or CSV file, or as CSV to standard output. `key` names the first column."""
-    columns = [key, *list(COLUMNS)[1:]]
-    schema = pa.schema(zip(columns, COLUMNS.values(), strict=True))
-    tables = (table.rename_columns(columns) for table in tables)
+    blocks = ({key: rows.pop("user_id")} | rows for rows in blocks)
     with ExitStack() as stack:
-        file = (
-            stack.enter_context(stack.enter_context(replacing(path)).open("wb")) if path else None
-        )
-        if path and path.suffix == ".parquet":
-            writer = stack.enter_context(pq.ParquetWriter(file, schema))
-            for table in tables:
-                writer.write_table(table)
-            return
-        sink = file or sys.stdout.buffer
-        for place, table in enumerate(tables):
-            lines = [] if place else [",".join(columns)]
-            cells = [_csv_text(table[key]), _csv_text(table["item_id"])]
-            cells += [table[name].cast(pa.string()) for name in ("rank", "score")]
-            lines += pc.binary_join_element_wise(*cells, ",").to_pylist()
-            sink.write("\n".join([*lines, ""]).encode())
+        file = sys.stdout.buffer
+        if path:
+            file = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
+        (_write_parquet if path and path.suffix == ".parquet" else _write_csv)(blocks, file)
 
 
-def _csv_text(column: Any) -> Any:
+def _write_parquet(blocks: Iterable[Rows], file: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    tables = map(as_arrow, blocks)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_csv(blocks: Iterable[Rows], file: IO[bytes]) -> None:
+    for place, rows in enumerate(blocks):
+        columns = (_cells(name, column) for name, column in rows.items())
+        lines = [",".join(rows)] * (not place) + [*map(",".join, zip(*columns, strict=True))]
+        file.write("\n".join([*lines, ""]).encode())
+
+
+def _cells(name: str, column: Any) -> Iterable[str]:
+    if name in ("rank", "score"):
+        return map("{:.8g}".format, column.tolist())
+    return map(_csv_text, map("|".join, column) if name == "events" else column)
+
+
+@lru_cache(2**16)
+def _csv_text(text: str) -> str:
     """Safe in a spreadsheet, and quoted only where it must be."""
-    is_formula = pc.match_substring_regex(column, f"^(?:{FORMULA})")
-    column = pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(column, '[",;\t\r\n]'), quoted, column)
+    text = spreadsheet_safe(text)
+    return '"' + text.replace('"', '""') + '"' if re.search('[",;\t\r\n]', text) else text

@@ -1,6 +1,8 @@
 """Turning requests, which speak of ids, into the arrays that the model and the search read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from recsys.data.histories import Histories
 from recsys.data.queries import Queries
 from recsys.data.ragged import offsets_of
 from recsys.data.serving_data import ServingData
-from recsys.data.transforms import TRANSFER
+from recsys.data.transforms import TRANSFER, Field
 from recsys.retrieval.requests import Event, Request, feature_columns, nanoseconds
 
 
@@ -47,25 +49,6 @@ def build_queries(
     contexts = _features(data.no_context, stated, "context")
     id_rows = np.where(users >= 0, data.users.id_rows[users], UNKNOWN)
     return Queries(histories, id_rows, profiles, contexts), unknown
-
-
-def allowed_items(data: ServingData, request: Request) -> np.ndarray:
-    """[items] what passes the request's `allow` and `where`."""
-    choices = [] if request.allow is None else [data.items.find(request.allow)]
-    for name, values in request.where.items():
-        if name not in data.facets:
-            hint = suggest(name, data.facets)
-            raise QueryError(f"'{name}' is not a category or tags feature of items. {hint}")
-        values = [values] if isinstance(values, str) else values
-        choices.append(
-            np.concatenate([[], *(data.facet(name, v) for v in set(values))]).astype(int)
-        )
-    allowed = data.recommendable()
-    for items in choices:
-        chosen = np.zeros_like(allowed)
-        chosen[items[items >= 0]] = True
-        allowed = allowed & chosen
-    return allowed
 
 
 def denied_items(data: ServingData, requests: Sequence[Request]) -> Histories:
@@ -120,3 +103,24 @@ def _types(types: dict[str, bool], events: list[str | Event]) -> Columns:
 
 def _features(like: Features, rows: list[dict[str, object]], what: str) -> Features:
     return Features.encode(like.fields, feature_columns(like.fields, rows, what), len(rows))
+
+
+def as_baskets(data: ServingData, queries: Queries) -> Queries:
+    """Make each history one moment, just now, in which no order or repeat counts."""
+    given = queries.histories
+    _, events = np.unique(given.pairs, return_index=True)
+    baskets = given.select(
+        events, offsets_of(np.bincount(given.owners[events], minlength=len(given)))
+    )
+    return replace(
+        queries, histories=baskets.with_columns(times=np.full(len(events), data.newest_time))
+    )
+
+
+def item_columns(data: ServingData, rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """Check the attributes of items. A filter's column is there only if a row has it."""
+    fields, given = data.items.features.fields, {name for row in rows for name in row}
+    filters = sorted(given & data.facets.keys() - {field.name for field in fields})
+    return feature_columns(
+        fields + [Field(name=name, kind=data.facets[name].kind) for name in filters], rows, "item"
+    )

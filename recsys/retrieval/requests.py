@@ -1,10 +1,10 @@
 """What can be asked of a Retriever, and what it answers. The HTTP service uses the same types."""
 
 import re
-from collections.abc import Sequence
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
-from numbers import Real
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -18,17 +18,15 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import to_json
 
+from recsys.blend.rules import Rules
 from recsys.common.errors import QueryError, suggest
-from recsys.common.labels import MAX_ID_LENGTH, clean_label, split_tags
+from recsys.common.labels import Label, Labels, split_tags
 from recsys.data import transforms
 from recsys.data.histories import SECOND, UNTIMED
 
-Label = Annotated[
-    str,
-    Field(max_length=MAX_ID_LENGTH),
-    BeforeValidator(lambda v: clean_label(str(v)) if isinstance(v, str | Real) else v),
-]
+_IDS = TypeAdapter(list[str])
 _Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e30, le=1e30)]
 _VALUES: dict[str, TypeAdapter[Any]] = {
     "category": TypeAdapter(Label),
@@ -70,13 +68,28 @@ Entry = Annotated[
 ]
 """An entry of a history: an item's id, or an `Event`."""
 Entries = Annotated[list[Entry], Field(fail_fast=True)]
-Labels = Annotated[list[Label], Field(fail_fast=True)]
 
 
-class Request(BaseModel):
+class ListRequest(Rules):
+    """What every kind of request can say of its list, beside the `Rules`."""
+
+    allow: Labels | None = None
+    """Only these items may be returned."""
+    k: int = Field(default=10, gt=0, strict=True)
+    """How many items to return."""
+    cursor: str | None = None
+    """From the answer with the page before."""
+    explain: bool = False
+    """Whether the answer has `reasons`."""
+
+    def about(self, items: Iterable[Any]) -> "Request":
+        """Return the request whose history is these items, as `similar` and `together` take it."""
+        own = {name: getattr(self, name) for name in ListRequest.model_fields}
+        return parse_request(history=list(items), **own)
+
+
+class Request(ListRequest):
     """One user's request for items. Every field is optional."""
-
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     user_id: Label | None = None
     """A stored user's history and profile are used unless they are given here."""
@@ -88,14 +101,16 @@ class Request(BaseModel):
     """User features by name, in place of the stored ones."""
     context: dict[str, Any] = Field(default_factory=dict)
     """Context features by name."""
-    allow: Labels | None = None
-    """Only these items may be returned."""
-    deny: Labels = Field(default_factory=list)
-    """These items may not."""
-    where: dict[str, Label | Labels] = Field(default_factory=dict)
-    """For each category or tags feature named, an item must have one of the values."""
-    k: int = Field(default=10, gt=0, strict=True)
-    """How many items to return."""
+
+
+@dataclass
+class Reason:
+    """Why one item is in a list."""
+
+    source: str
+    """The source that proposed it at the highest rank, or `new_items` for a reserved place."""
+    events: list[str]
+    """Up to three items of the history without which its score would fall most."""
 
 
 @dataclass
@@ -107,18 +122,37 @@ class Recommendation:
     source: Literal["model", "groups", "popular"] = "model"
     """`popular` when nothing was known about the user; `groups` when only a type was."""
     unknown_items: list[str] = field(default_factory=list)
-    """Ids in the history or events that the release lacks. They were left out."""
+    """Ids in the history, events or basket that the release lacks. They were left out."""
+    unknown_values: dict[str, list[str]] = field(default_factory=dict)
+    """By attribute, the values in a rule that no item has."""
+    cursor: str | None = None
+    """Send it with the same request for the next page. None once the items have run out."""
+    reasons: list[Reason] | None = None
+    """One for each item, if the request says `explain`."""
 
 
-def parse_request(**fields: Any) -> Request:
-    """Return a `Request`, or raise a `QueryError` that names the wrong field."""
+def cursor_after(shown: list[str]) -> str:
+    """A cursor holds the ids so far, so any worker and any later release can carry on from it."""
+    return urlsafe_b64encode(to_json(shown)).decode().rstrip("=")
+
+
+def shown_before(cursor: str | None) -> list[str]:
+    """Return the ids that a cursor holds."""
     try:
-        return Request(**fields)
+        return _IDS.validate_json(urlsafe_b64decode(cursor + "==")) if cursor else []
+    except ValueError:
+        raise QueryError("cursor: send it as the answer with the page before gave it.") from None
+
+
+def parse_request(kind: type[ListRequest] = Request, /, **fields: Any) -> Any:
+    """Return a request, or raise a `QueryError` that names the wrong field."""
+    try:
+        return kind(**fields)
     except ValidationError as error:
-        raise QueryError(explain(error.errors())) from None
+        raise QueryError(first_problem(error.errors())) from None
 
 
-def explain(errors: Sequence[Any]) -> str:
+def first_problem(errors: Sequence[Any]) -> str:
     """The first of pydantic's errors, without the input."""
     place = [str(key) for key in errors[0]["loc"] if "[" not in str(key)]
     place = [key for key in place if key not in ("id", "event")]

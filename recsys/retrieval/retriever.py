@@ -1,54 +1,62 @@
 """The one way in which items are retrieved: for evaluation, batch jobs and the service alike."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from recsys.blend.candidates import Candidates
+from recsys.blend.pages import pages
+from recsys.blend.policy import Policy
+from recsys.blend.scoring import Scoring
 from recsys.common.errors import UnknownItem
 from recsys.common.labels import clean_label
-from recsys.data.histories import Histories
+from recsys.data.histories import SECOND, Histories
 from recsys.data.queries import Queries
-from recsys.data.trends import trend_inputs
-from recsys.models.inference import embed_users
-from recsys.releases.edits import FORGOTTEN, add_items, forget_users, set_available
+from recsys.data.serving_data import ServingData
+from recsys.releases.edits import add_items, forget_users, set_available
 from recsys.releases.files import load_release
+from recsys.releases.overrides import Overrides
 from recsys.releases.release import Release
 from recsys.retrieval.indexes import Index, patched, serving_index
-from recsys.retrieval.queries import allowed_items, build_queries, denied_items
-from recsys.retrieval.requests import Recommendation, Request, feature_columns, parse_request
-from recsys.sources.base import TOWER, Scorer, Scores, blocks_of
-from recsys.sources.popular import Trending
-from recsys.sources.ranking import Ranking, excluded_items, rank_all
-from recsys.sources.tower import Search, TowerScores
+from recsys.retrieval.policies import Policies
+from recsys.retrieval.queries import as_baskets, build_queries, denied_items, item_columns
+from recsys.retrieval.reasons import proposers, weightiest_events
+from recsys.retrieval.requests import (
+    ListRequest,
+    Reason,
+    Recommendation,
+    Request,
+    cursor_after,
+    parse_request,
+    shown_before,
+)
+from recsys.retrieval.scorers import MODEL, POPULAR, SIMILAR, TOGETHER, Scorers
+from recsys.sources.base import blocks_of
+from recsys.sources.ranking import Allowed, Ranking, excluded_items
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-ITEMS_AT_ONCE = 2**18
-"""How many recommendations a batch job holds in memory."""
 
 
 class Retriever:
     """Answers requests for items from one release.
 
-    `Retriever.load()` opens a project's current release, `recommend` gives a user's best items and
-    `similar` an item's nearest. A Retriever never changes: `with_items` and `without` return
-    new ones.
+    `Retriever.load()` opens a project's current release. `recommend` gives a user's best items,
+    `similar` an item's nearest, and `together` what goes with a basket. A Retriever never changes:
+    `with_items` and `without` return new ones.
     """
 
     def __init__(self, release: Release, index: Index | None = None) -> None:
         """With no index, every item is scored."""
         self.release, self.data, self.index = release, release.data, index
-        self.item_vectors = torch.from_numpy(release.item_vectors).to(release.model.device)
-        self._search = Search(release.model, self.item_vectors, index)
+        self.scorers = Scorers(release, index)
+        self._policies = Policies(release.rules, release.data)
 
     @classmethod
     def load(cls, path: Path | str = ".") -> Self:
@@ -56,81 +64,82 @@ class Retriever:
         release = load_release(Path(path))
         indexed = release.whole.item_vectors
         index = patched(serving_index(release.folder, indexed), indexed, release.item_vectors)
-        return cls(release, index)
+        overrides = Overrides.load(release.folder.parent)
+        return cls(release, index).reading(overrides.applied_to(release.data))
 
     @property
     def name(self) -> str:
         """The release's number, or the name of its folder."""
         return self.release.folder.name
 
-    def with_items(self, items: Mapping[Any, dict[str, Any]]) -> "Retriever":
-        """A Retriever that also has these items, each given by its id and its features."""
-        columns = feature_columns(self.data.items.features.fields, list(items.values()), "item")
-        return self._edited(add_items(self.release, _labels(items), columns))
-
-    def without(self, items: Iterable[Any] = (), users: Iterable[Any] = ()) -> "Retriever":
-        """A Retriever that never returns these items, and knows nothing of these users."""
-        withdrawn = self.data.items.find(_labels(items))
-        gone = self.data.users.find(_labels(users))
-        release = set_available(self.release, withdrawn[withdrawn >= 0], False)
-        return self._edited(forget_users(release, gone[gone >= 0]))
-
     def recommend(self, user_id: object = None, k: int = 10, **options: Any) -> Recommendation:
         """The best k items. `options` are the other fields of `Request`."""
         return self.recommend_many([parse_request(user_id=user_id, k=k, **options)])[0]
 
-    def recommend_many(self, requests: Sequence[Request]) -> list[Recommendation]:
-        """As `recommend` for each, and much faster."""
+    def similar(self, item_id: object, k: int = 10, **options: Any) -> Recommendation:
+        """The k items with the highest cosine. `options` are the other fields of `ListRequest`."""
+        request = parse_request(ListRequest, k=k, **options).about([item_id])
+        return self.recommend_many([request], SIMILAR)[0]
+
+    def together(self, items: Iterable[Any], k: int = 10, **options: Any) -> Recommendation:
+        """The k items likeliest to join this basket. `options` are as for `similar`."""
+        basket = [items] if isinstance(items, str) else items
+        request = parse_request(ListRequest, k=k, **options).about(basket)
+        return self.recommend_many([request], TOGETHER)[0]
+
+    def recommend_many(
+        self, requests: Sequence[Request], question: str = MODEL
+    ) -> list[Recommendation]:
+        """As `recommend` for each, and much faster.
+
+        If the `question` is `similar` or `together`, each `history` holds the items asked about.
+        """
         groups = defaultdict(list)
         for place, request in enumerate(requests):
-            groups[request.k, repr((request.allow, request.where))].append(place)
-        answers = {}
-        for (k, _), places in groups.items():
-            group = [requests[place] for place in places]
-            queries, unknown = build_queries(self.data, group)
-            denied = denied_items(self.data, group) if any(r.deny for r in group) else None
-            allowed = allowed_items(self.data, group[0])
-            ranking = self.rank(queries, min(k, len(allowed)), allowed, denied)
-            answerers = self.answerers(queries).tolist()
-            for row, place in enumerate(places):
-                answers[place] = self._named(ranking, row)
-                answers[place].source = answerers[row]
-                answers[place].unknown_items = unknown[row]
+            key = (
+                request.k,
+                self._policies.key(request),
+                request.cursor,
+                request.explain * (1 + place),
+            )
+            groups[key].append(place)
+        answers: dict[int, Recommendation] = {}
+        for places in groups.values():
+            found = self._answer([requests[place] for place in places], question)
+            answers |= zip(places, found, strict=True)
         return [answers[place] for place in range(len(requests))]
 
     def recommend_all(self, k: int = 10) -> Iterator["pa.Table"]:
         """Arrow tables of `user_id, item_id, rank, score`, for every stored user."""
-        import pyarrow as pa
+        from recsys.retrieval.batch import answer_all
+        from recsys.retrieval.output import as_arrow
 
-        from recsys.retrieval.output import ranked_table
+        return map(as_arrow, answer_all(self, k=k))
 
-        k = min(parse_request(k=k).k, len(self.data.items))
-        ids, items = self.data.users.ids, pa.array(self.data.items.ids, pa.string())
-        users = np.flatnonzero([id_ != FORGOTTEN for id_ in ids])
-        for block in np.array_split(users, -(-len(users) // max(1, ITEMS_AT_ONCE // k))):
-            ranking = self.rank(self.data.queries(block), k)
-            found = ranking.items >= 0
-            lists = items.take(ranking.items[found]), ranking.scores[found]
-            yield ranked_table([ids[user] for user in block.tolist()], found.sum(axis=1), *lists)
+    def with_items(self, items: Mapping[Any, dict[str, Any]]) -> "Retriever":
+        """A Retriever that also has these items, each given by its id and its attributes."""
+        columns = item_columns(self.data, list(items.values()))
+        return self._edited(
+            add_items(replace(self.release, data=self.data), _labels(items), columns)
+        )
 
-    def count_popular(self) -> int:
-        """How many of the stored users get popular items, as nothing is known of them."""
-        idle = np.flatnonzero(self.data.histories.lengths == 0)
-        idle = idle[[self.data.users.ids[user] != FORGOTTEN for user in idle.tolist()]]
-        return int((self.answerers(self.data.queries(idle)) == "popular").sum())
+    def without(self, items: Iterable[Any] = (), users: Iterable[Any] = ()) -> "Retriever":
+        """A Retriever that never returns these items, and knows nothing of these users."""
+        withdrawn, gone = self.data.items.find(_labels(items)), self.data.users.find(_labels(users))
+        release = replace(self.release, data=self.data)
+        release = set_available(release, withdrawn[withdrawn >= 0], False)
+        return self._edited(forget_users(release, gone[gone >= 0]))
 
-    def similar(self, item_id: object, k: int = 10, **filters: Any) -> Recommendation:
-        """The k items with the highest cosine. `filters` are `allow`, `deny` and `where`."""
-        request = parse_request(events=[item_id], k=k, **filters)
-        [item] = self.data.items.find([str(request.events[0])])
-        if item < 0:
-            raise UnknownItem(f"The release has no item {item_id!r}.")
-        vector = self.item_vectors[item : item + 1].clone()
-        vector[:, -1] = 0
-        request.deny = [*request.deny, self.data.items.ids[item]]
-        allowed, denied = allowed_items(self.data, request), denied_items(self.data, [request])
-        ranking = self._search.nearest(vector, denied, min(k, len(allowed)), allowed)
-        return self._named(ranking, 0)
+    def tower_alone(self) -> "Retriever":
+        """Return a Retriever of the same release with no other source."""
+        alone = replace(self.release, data=self.data, sources={}, blend=None, basket_blend=None)
+        return Retriever(alone, self.index)
+
+    def reading(self, data: ServingData) -> Self:
+        """Return a copy whose rules and ids read `data`, which must give the same scores."""
+        changed = copy(self)
+        changed.data, changed._policies = data, Policies(self.release.rules, data)
+        return changed
 
     def rank(
         self,
@@ -138,106 +147,117 @@ class Retriever:
         k: int,
         allowed: np.ndarray | None = None,
         denied: Histories | None = None,
-        users: Tensor | None = None,
     ) -> Ranking:
-        """Rank items for queries that are already arrays, as evaluation does.
+        """Rank items for queries that are already arrays, under the release's own rules.
 
-        `allowed` is an [items] mask, and `users` spares the tower alone an `embed`.
+        Evaluation gives an [items] mask as `allowed`. Ages then count back from the last event.
         """
-        allowed = self.data.recommendable() if allowed is None else allowed
-        if blend := self.release.blend:
-            blocks = self.candidates(queries, k, allowed, denied)
-            ranking = Ranking.stack(blend.rank(block, k) for block in blocks)
+        if allowed is None:
+            policy = self._policies.of(Request())
         else:
-            users = self.embed(queries) if users is None else users
-            excluded = excluded_items(queries.histories, self.data.traits.repeats, denied)
-            ranking = self._search.run(users, queries.histories, k, allowed, excluded)
-        return self.with_fallbacks(ranking, queries, allowed, denied)
+            policy = Policy.of(
+                self.release.rules, self.data, allowed, self.data.newest_time / SECOND
+            )
+        return self._ranked(queries, self.scorers.answerers(queries), policy, k, denied)
 
     def candidates(
-        self, queries: Queries, k: int, allowed: np.ndarray, denied: Histories | None = None
+        self, queries: Queries, k: int, allowed: np.ndarray, is_basket: bool = False
     ) -> Iterator[Candidates]:
         """Yield what the sources propose, for one block of the queries after another."""
+        items, repeats = Allowed(allowed), self.data.traits.repeats and not is_basket
         for rows in blocks_of(len(queries), len(allowed), k):
-            block = queries if len(rows) == len(queries) else queries.take(rows)
-            barred = denied.take(rows) if denied else None
-            excluded = excluded_items(block.histories, self.data.traits.repeats, barred)
-            tower: Scores = TowerScores.of(self._search, self.embed(block), block.histories)
-            scores = {TOWER: tower} | {name: score(block) for name, score in self._scorers.items()}
-            yield Candidates.gather(scores, block.histories, self.data, k, allowed, excluded)
+            block = queries.take(rows)
+            scores, excluded = (
+                self.scorers.by_source(block),
+                excluded_items(block.histories, repeats, None),
+            )
+            yield Candidates.gather(scores, block.histories, self.data, k, items, excluded)
 
-    def with_fallbacks(
-        self,
-        ranking: Ranking,
-        queries: Queries,
-        allowed: np.ndarray,
-        denied: Histories | None = None,
-    ) -> Ranking:
-        """Replace the lists of the users of whom nothing, or only a type, is known."""
-        answerers, k = self.answerers(queries), ranking.items.shape[1]
-        for name in set(answerers.tolist()) - {"model"}:
-            rows = np.flatnonzero(answerers == name)
-            score = self.by_popularity if name == "popular" else self._by_type(queries.take(rows))
-            found = rank_all(score, allowed, (denied or queries.histories).take(rows), k)
-            ranking.items[rows], ranking.scores[rows] = found.items, found.scores
-        return ranking
-
-    def tower_alone(self) -> "Retriever":
-        """Return a Retriever of the same release with no other source."""
-        return Retriever(replace(self.release, sources={}, blend=None), self.index)
-
-    def answerers(self, queries: Queries) -> np.ndarray:
-        """[Q] what answers each query, as `Recommendation.source` names it."""
-        names = np.where(queries.are_blank, "popular", "model")
-        if groups := self.release.model.groups:
-            names[(queries.histories.lengths == 0) & groups.suit(queries.profiles)] = "groups"
-        return names
-
-    def embed(self, queries: Queries) -> Tensor:
+    def embed(self, queries: Queries) -> np.ndarray:
         """[Q, d + 1] user vectors."""
-        return embed_users(self.release.model, queries, self.item_vectors)
+        return self.release.encoder.users(queries, self.release.item_vectors)
 
-    def by_popularity(self, block: slice) -> Tensor:
-        """Return [block, items] the scores that a user of whom nothing is known gets."""
-        return self._popularity.repeat(block.stop - block.start, 1)
+    def _answer(self, requests: list[Request], question: str) -> list[Recommendation]:
+        """The requests differ only in their users, and in the items that they deny."""
+        first, data = requests[0], self.data
+        policy, earlier = self._policies.of(first), shown_before(first.cursor)
+        shown = set(data.items.find(earlier).tolist()) - {-1} if earlier else set()
+        queries, unknown = build_queries(data, requests)
+        if question == SIMILAR and (missing := [item for items in unknown for item in items]):
+            raise UnknownItem(f"The release has no item {missing[0]!r}.")
+        answerers = self.scorers.answerers(queries)
+        if question != MODEL:
+            queries = as_baskets(data, queries)
+            answerers = np.where(queries.histories.lengths > 0, question, POPULAR)
+        denied = denied_items(data, requests) if any(r.deny for r in requests) else None
+        k, reasons = min(first.k, len(data.items)), None
+        if first.explain:
+            ranking, reasons = self._explained(queries, answerers[0], policy, k, denied, shown)
+        else:
+            ranking = self._ranked(queries, answerers, policy, k, denied, shown)
+        # A page that the caps cut short need not be the last.
+        answers, ids, least = [], data.items.ids, 1 if policy.caps else first.k
+        for row, name in enumerate(answerers.tolist()):
+            count = np.count_nonzero(ranking.items[row] >= 0)
+            items = [ids[item] for item in ranking.items[row, :count].tolist()]
+            answers.append(
+                Recommendation(
+                    items,
+                    ranking.scores[row, :count].tolist(),
+                    "model" if name in (SIMILAR, TOGETHER) else name,
+                    unknown[row],
+                    dict(policy.unknown_values),
+                    cursor_after(earlier + items) if count >= least else None,
+                    reasons,
+                )
+            )
+        return answers
 
-    @cached_property
-    def _popularity(self) -> Tensor:
-        """Counts at the speed that the trending source was tuned to, if it is blended."""
-        sources = [fitted.source for fitted in self.release.sources.values() if self.release.blend]
-        tuned = [source.counts(self.data) for source in sources if isinstance(source, Trending)]
-        return torch.from_numpy(np.ascontiguousarray([*tuned, self.data.popularity][0]))
+    def _ranked(
+        self,
+        queries: Queries,
+        answerers: np.ndarray,
+        policy: Policy,
+        k: int,
+        denied: Histories | None,
+        shown: Collection[int] = (),
+    ) -> Ranking:
+        result = Ranking.empty(len(queries), k)
 
-    @cached_property
-    def _scorers(self) -> dict[str, Scorer]:
-        sources = self.release.sources.items()
-        return {name: fitted.source.load(fitted.arrays, self.data) for name, fitted in sources}
+        def score(name: str, rows: np.ndarray, place: int | slice = slice(None)) -> Scoring:
+            if len(rows := np.atleast_1d(rows[place])) == len(queries):
+                return self.scorers.scoring(name, queries, denied)
+            return self.scorers.scoring(name, queries.take(rows), denied and denied.take(rows))
 
-    def _by_type(self, queries: Queries) -> Callable[[slice], Tensor]:
-        """Items of the types nearest to each user's, and within a type the popular ones."""
-        assert self.release.model.groups
-        users = self.release.model.groups("users", queries.profiles)
-        types, popularity = self._item_types
-        return lambda block: torch.addmm(popularity, users[block], types.T)
+        for name in set(answerers.tolist()):
+            own = np.flatnonzero(answerers == name)
+            for block in blocks_of(len(own), len(self.data.items), k + len(shown)):
+                rows = own[block]
+                found, _ = pages(score(name, rows), partial(score, name, rows), policy, k, shown)
+                result.put(rows, found)
+        return result
 
-    @cached_property
-    def _item_types(self) -> tuple[Tensor, Tensor]:
-        groups = self.release.model.groups
-        assert groups
-        types = groups("items", self.data.items.features)
-        # As in the towers, recent counts have a say only where the model was judged on the future.
-        counts = self.data.recent if self.data.traits.cutoffs else self.data.recent[:, -1:]
-        popularity = groups.config.popularity * trend_inputs(counts).mean(axis=1)
-        return types, torch.from_numpy(popularity).to(types.device)
+    def _explained(
+        self,
+        query: Queries,
+        answerer: str,
+        policy: Policy,
+        k: int,
+        denied: Histories | None,
+        shown: Collection[int],
+    ) -> tuple[Ranking, list[Reason]]:
+        scoring, ids = self.scorers.scoring(answerer, query, denied), self.data.items.ids
+        ranking, [is_placed] = pages(scoring, lambda _: scoring, policy, k, shown)
+        items, sources = ranking.items[ranking.items >= 0], proposers(scoring.proposals)
+        events = weightiest_events(partial(self.scorers.scoring, answerer), query, items)
+        return ranking, [
+            Reason("new_items" if is_new else sources[item], [ids[event] for event in own])
+            for item, is_new, own in zip(items.tolist(), is_placed, events, strict=False)
+        ]
 
     def _edited(self, release: Release) -> "Retriever":
         old = self.release.item_vectors
         return Retriever(release, patched(self.index, old, release.item_vectors))
-
-    def _named(self, ranking: Ranking, row: int) -> Recommendation:
-        ids, found = self.data.items.ids, ranking.items[row] >= 0
-        items = [ids[item] for item in ranking.items[row, found].tolist()]
-        return Recommendation(items, ranking.scores[row, found].tolist())
 
 
 def _labels(ids: Iterable[Any]) -> list[str]:

@@ -11,8 +11,7 @@ from recsys.common.settings import AUTO
 from recsys.data.queries import Queries
 from recsys.releases.release import Release
 from recsys.retrieval.indexes import Index, IndexConfig, save_index
-from recsys.retrieval.retriever import Retriever
-from recsys.sources.ranking import Ranking, excluded_items
+from recsys.sources.ranking import Allowed, Ranking, excluded_items
 from recsys.sources.tower import Search
 
 logger = logging.getLogger(__name__)
@@ -37,34 +36,32 @@ def overlaps(found: Ranking, exact: Ranking) -> np.ndarray:
     return np.where(listed.any(axis=1), matched / listed.sum(axis=1).clip(1), 1).clip(max=1)
 
 
-def tune(config: IndexConfig, index: Index, release: Release, queries: Queries) -> list[Trial]:
-    """Leave `index.effort` at the first that beats the overlap by two standard errors."""
+def tune(
+    config: IndexConfig, index: Index, release: Release, queries: Queries, most: float = np.inf
+) -> list[Trial]:
+    """Leave `index.effort` at the first that beats the overlap by two standard errors.
+
+    No effort past `most` is tried.
+    """
     if not queries.are_blank.all():
         # These get popular items, and never reach the index.
         queries = queries.take(np.flatnonzero(~queries.are_blank))
-    exact, data = Retriever(release), release.data
+    data, k = release.data, min(config.k, len(release.item_vectors))
+    scores = Search(release.encoder, release.item_vectors).scores(queries)
+    asked = k, Allowed(data.available), excluded_items(queries.histories, data.traits.repeats, None)
+    expected = scores.retrieve(*asked)
     # An effort so low that exact search has to step in must not look perfect.
-    indexed = Search(release.model, exact.item_vectors, index, fills_short_lists=False)
-    users, k = exact.embed(queries), min(config.k, len(release.item_vectors))
-    excluded = excluded_items(queries.histories, data.traits.repeats, None)
-    asked = users, queries.histories, k, data.available, excluded
-    expected = replace(indexed, index=None).run(*asked)
+    scores.search = replace(scores.search, index=index, fills_short_lists=False)
     trials = []
-    for index.effort in config.efforts if config.effort == AUTO else [config.effort]:
+    efforts = [effort for effort in config.efforts if effort <= most]
+    for index.effort in efforts if config.effort == AUTO else [config.effort]:
         start = time.perf_counter()
-        found = indexed.run(*asked)
+        found = scores.retrieve(*asked)
         milliseconds = (time.perf_counter() - start) / len(queries) * 1000
         shares = overlaps(found, expected)
         trials.append(Trial(index.effort, float(shares.mean()), milliseconds))
         if shares.mean() - 2 * shares.std() / len(shares) ** 0.5 >= config.overlap:
             break
-    if trials[-1].overlap < config.overlap:
-        logger.warning(
-            "The index reaches an overlap of only %.3f, short of index.overlap (%s). Use another "
-            "index.name, or raise index.effort.",
-            trials[-1].overlap,
-            config.overlap,
-        )
     return trials
 
 
@@ -76,9 +73,20 @@ def write_index(
         active = np.flatnonzero(release.data.histories.lengths)
         sample = np.random.default_rng(0).permutation(active)[:TUNING_QUERIES]
         queries = release.data.queries(sample)
-    config = config.suited_to(len(release.item_vectors))
-    index = config.build(release.item_vectors)
-    trials = tune(config, index, release, queries)
+    items = len(release.item_vectors)
+    choices = [*filter(None, [config.shortcut(items)]), (config.suited_to(items), np.inf)]
+    for config, most in choices:
+        index = config.build(release.item_vectors)
+        trials = tune(config, index, release, queries, most)
+        if trials[-1].overlap >= config.overlap:
+            break
+    else:
+        logger.warning(
+            "The index reaches an overlap of only %.3f, short of index.overlap (%s). Use another "
+            "index.name, or raise index.effort.",
+            trials[-1].overlap,
+            config.overlap,
+        )
     tuning = [{"effort": trial.effort, "overlap": trial.overlap} for trial in trials]
     save_index(config, index, folder, tuning=tuning)
     summary = "%s index: overlap %.3f with exact search at effort %d."

@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -21,12 +20,12 @@ from pydantic_core import to_json
 from recsys.common.errors import IndexUnavailable, QueryError, UnknownItem
 from recsys.common.logs import set_up_logging
 from recsys.common.version import VERSION
-from recsys.retrieval.requests import Recommendation, explain
+from recsys.retrieval.requests import Recommendation, first_problem
+from recsys.retrieval.scorers import MODEL, SIMILAR, TOGETHER
 from recsys.serving.access import TOKEN
-from recsys.serving.batcher import Batcher
+from recsys.serving.arms import Arms
 from recsys.serving.guard import Guard, Meters
-from recsys.serving.live import Live
-from recsys.serving.schemas import Answer, RecommendBody, SimilarBody, UserQuery
+from recsys.serving.schemas import Answer, RecommendBody, SimilarBody, TogetherBody, UserQuery
 
 logger = logging.getLogger(__name__)
 
@@ -47,16 +46,16 @@ class JsonRoute(APIRoute):
         return handle
 
 
-def create_app(path: Path, token: str = "", log: Path | None = None) -> FastAPI:
-    """Serve a release, or follow the current release of a project or a store."""
-    live, meters = Live(path), Meters()
-    batcher = Batcher(live)
+def create_app(arms: Arms, token: str = "", log: Path | None = None) -> FastAPI:
+    """Return the service of these releases."""
+    meters = Meters()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        following = asyncio.create_task(live.follow())
+        following = [asyncio.create_task(live.follow()) for live in arms.lives]
         yield
-        following.cancel()
+        for task in following:
+            task.cancel()
 
     app = FastAPI(title="recsys", version=VERSION, lifespan=lifespan)
     app.router.route_class = JsonRoute
@@ -74,35 +73,38 @@ def create_app(path: Path, token: str = "", log: Path | None = None) -> FastAPI:
     @app.post("/recommend", response_model=Answer)
     async def recommend(body: RecommendBody) -> Response:
         """The best items for a user, a history, a profile or any mix of them."""
-        return reply(*await batcher.submit(body), body)
+        return reply(*await arms.ask(MODEL, body, body.user_id), body)
 
     @app.get("/recommend", response_model=Answer)
     async def recommend_for_user(query: Annotated[UserQuery, Query()]) -> Response:
         """The best items for a stored user."""
-        return await recommend(RecommendBody(user_id=query.user_id, k=query.k))
+        return await recommend(RecommendBody(**query.model_dump()))
 
     @app.post("/similar", response_model=Answer)
     async def similar(body: SimilarBody) -> Response:
         """The items nearest to an item."""
-        retriever = live.retriever
-        found = await batcher.run(retriever, partial(retriever.similar, **body.model_dump()))
-        return reply(found, retriever.name)
+        return reply(*await arms.ask(SIMILAR, body.about([body.item_id]), body.user_id))
+
+    @app.post("/together", response_model=Answer)
+    async def together(body: TogetherBody) -> Response:
+        """The items that go with a basket."""
+        return reply(*await arms.ask(TOGETHER, body.about(body.items), body.user_id))
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
         """`stale` means that the store's current release could not be loaded."""
-        retriever = live.retriever
-        status = "stale" if live.problem else "ok"
+        served, *others = arms.lives
         return {
-            "status": status,
-            "release": retriever.name,
-            "items": len(retriever.data.items),
-        }
+            "status": "stale" if any(live.problem for live in arms.lives) else "ok",
+            "release": served.retriever.name,
+            "items": len(served.retriever.data.items),
+        } | ({"challenger": others[0].name} if others else {})
 
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """Counters for Prometheus."""
-        return Response(meters.text(live.gauges()), media_type=CONTENT_TYPE_LATEST)
+        gauges = arms.lives[0].gauges()
+        return Response(meters.text(gauges), media_type=CONTENT_TYPE_LATEST)
 
     return app
 
@@ -111,7 +113,11 @@ def from_environment() -> FastAPI:
     """Create the app for the path in `RECSYS_RELEASE`, as each worker process does."""
     set_up_logging()
     log, token = os.environ.get("RECSYS_LOG"), os.environ.get(TOKEN, "").strip()
-    return create_app(Path(os.environ["RECSYS_RELEASE"]), token, Path(log) if log else None)
+    challenger, share = os.environ.get("RECSYS_CHALLENGER"), os.environ.get("RECSYS_SHARE", 0.5)
+    arms = Arms(
+        Path(os.environ["RECSYS_RELEASE"]), Path(challenger) if challenger else None, float(share)
+    )
+    return create_app(arms, token, Path(log) if log else None)
 
 
 def _append(log: Path, line: dict[str, Any]) -> None:
@@ -125,7 +131,7 @@ def _append(log: Path, line: dict[str, Any]) -> None:
 
 async def _refusal(_: Request, error: Exception) -> Response:
     is_invalid = isinstance(error, ValidationError | RequestValidationError)
-    detail = explain(error.errors()) if is_invalid else str(error)  # type: ignore[attr-defined]
+    detail = first_problem(error.errors()) if is_invalid else str(error)  # type: ignore[attr-defined]
     body = json.dumps({"detail": detail})
     statuses: dict[type, int] = {UnknownItem: 404, IndexUnavailable: 503}
     return Response(body, statuses.get(type(error), 422), media_type="application/json")

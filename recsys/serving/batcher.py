@@ -1,16 +1,13 @@
 """Answering together the requests that arrived together. No request waits for others to come."""
 
 import asyncio
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from recsys.common.errors import IndexUnavailable
 from recsys.retrieval.requests import Recommendation, Request
 from recsys.retrieval.retriever import Retriever
 from recsys.serving.live import Live
 
-T = TypeVar("T")
 MAX_BATCH = 64
 Answer = tuple[Recommendation, str]
 """With the name of the one release that gave it."""
@@ -20,8 +17,8 @@ Waiting = tuple[Request, "asyncio.Future[Answer]"]
 class Batcher:
     """Collects the requests of one turn of the event loop, and answers them as a batch."""
 
-    def __init__(self, live: Live) -> None:
-        self._live = live
+    def __init__(self, live: Live, question: str) -> None:
+        self._live, self._question = live, question
         self._waiting: list[Waiting] = []
         self._draining: asyncio.Task[None] | None = None
 
@@ -31,11 +28,6 @@ class Batcher:
             self._draining = asyncio.create_task(self._drain())
         return self._waiting[-1][1]
 
-    async def run(self, retriever: Retriever, work: Callable[[], T]) -> T:
-        """Do the work at once, or in a thread if it waits for an index on another machine."""
-        is_remote = retriever.index is not None and retriever.index.is_remote
-        return await asyncio.to_thread(work) if is_remote else work()
-
     async def _drain(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
@@ -44,9 +36,11 @@ class Batcher:
                 await asyncio.sleep(0)
 
     async def _answer(self, retriever: Retriever, batch: list[Waiting]) -> None:
-        requests = [request for request, _ in batch]
+        work = partial(retriever.recommend_many, [request for request, _ in batch], self._question)
+        # Only waiting for an index on another machine is worth a thread.
+        is_remote = retriever.index is not None and retriever.index.is_remote
         try:
-            answers = await self.run(retriever, partial(retriever.recommend_many, requests))
+            answers = await asyncio.to_thread(work) if is_remote else work()
         except Exception as error:
             # One bad request must not fail its neighbours, while a silent index fails them all.
             for waiting in batch:
@@ -57,4 +51,4 @@ class Batcher:
         else:
             for (_, future), answer in zip(batch, answers, strict=True):
                 if not future.cancelled():
-                    future.set_result((answer, retriever.name))
+                    future.set_result((answer, self._live.prefix + retriever.name))

@@ -46,24 +46,19 @@ class Meters:
         registry = self._registry
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             MultiProcessCollector(registry := CollectorRegistry())
+        families = list(registry.collect())
         counts = {
             sample.labels["source"]: sample.value
-            for family in registry.collect()
+            for family in families
             for sample in family.samples
             if sample.name == "recsys_recommendations_total"
         }
         share = counts.get("popular", 0) / max(sum(counts.values()), 1)
-        fallbacks = {
-            "recsys_fallback_share": (
-                "Of the answers so far, those that were popular items.",
-                share,
-            )
-        }
-        families = [
-            GaugeMetricFamily(name, *gauge) for name, gauge in {**gauges, **fallbacks}.items()
-        ]
-        current: Any = SimpleNamespace(collect=lambda: families)
-        return generate_latest(registry) + generate_latest(current)
+        fallbacks = "Of the answers so far, those that were popular items.", share
+        for name, gauge in {**gauges, "recsys_fallback_share": fallbacks}.items():
+            families.append(GaugeMetricFamily(name, *gauge))
+        collected: Any = SimpleNamespace(collect=lambda: families)
+        return generate_latest(collected)
 
 
 class Guard:

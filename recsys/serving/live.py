@@ -6,52 +6,86 @@ import logging
 import time
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from recsys.data.histories import SECOND
-from recsys.releases.store import find_release
+from recsys.releases.overrides import Overrides
+from recsys.releases.removals import Removals
+from recsys.releases.store import OVERRIDES, REMOVED, Store, find_release
+from recsys.retrieval.requests import Request
 from recsys.retrieval.retriever import Retriever
 
 logger = logging.getLogger(__name__)
-POLL_SECONDS, MAX_WAIT_SECONDS = 0.5, 60
+POLL_SECONDS, MAX_WAIT_SECONDS = 0.2, 60
+State = tuple[Any, ...]
+"""A release's folder, and then stamps of the store's files that bear on it."""
 
 
-def warmed(folder: Path) -> Retriever:
-    """Load a release and answer one request, which builds the maps from ids."""
-    retriever = Retriever.load(folder)
-    retriever.recommend(retriever.data.users.ids[-1], events=retriever.data.items.ids[:1])
+def warmed(retriever: Retriever) -> Retriever:
+    """Answer a user and a stranger, which builds what later requests share."""
+    data = retriever.data
+    retriever.recommend_many(
+        [Request(user_id=data.users.ids[-1], events=[data.items.ids[0]]), Request()]
+    )
     return retriever
 
 
 class Live:
     """Holds the Retriever of a store's current release, and follows that as it changes."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self.retriever = path, warmed(find_release(path))
+    retriever: Retriever
+
+    def __init__(self, path: Path, prefix: str = "") -> None:
+        """`prefix` comes before the release's name, to tell it from those of another store."""
+        self._path, self.prefix = path, prefix
         self.problem: str | None = None
         """Why the store's current release is not the one that is served."""
+        self._served: State = (None,)
+        self._take_up(self._state())
+
+    @property
+    def name(self) -> str:
+        return self.prefix + self.retriever.name
+
+    def _state(self) -> State:
+        folder = find_release(self._path)
+        files = (folder.parent / name for name in (OVERRIDES, REMOVED))
+        return folder, *((s.st_ino, s.st_mtime_ns) for f in files if f.exists() and (s := f.stat()))
+
+    def _take_up(self, state: State) -> None:
+        folder, store = state[0], Store(state[0].parent)
+        if folder != self._served[0]:
+            retriever = Retriever.load(folder)
+            data = retriever.data
+        else:
+            retriever = self.retriever
+            data = Overrides.load(store.root).applied_to(retriever.release.data)
+        if folder != store.current():
+            # Only the current release is rewritten when something is removed.
+            data = Removals.load(store).hidden_in(data)
+        self.retriever, self._served = warmed(retriever.reading(data)), state
         # Millions of ids would otherwise be walked in every full collection.
         gc.freeze()
 
     async def follow(self) -> None:
-        """Load each new current release. One that fails is tried again, less and less often."""
+        """Take up each change of the store. One that fails is tried again, less and less often."""
         failed, wait, due = None, 0.0, 0.0
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            folder = None
+            state = None
             try:
-                folder = find_release(self._path)
-                if folder == failed and time.monotonic() < due:
+                state = self._state()
+                if state == failed and time.monotonic() < due:
                     continue
-                if folder != self.retriever.release.folder:
-                    self.retriever = await asyncio.to_thread(warmed, folder)
-                    gc.freeze()
-                    logger.info("Serving release %s.", folder.name)
+                if state != self._served:
+                    await asyncio.to_thread(self._take_up, state)
+                    logger.info("Serving release %s.", self.name)
                 self.problem, failed = None, None
             except Exception as error:
                 wait = (
-                    min(2 * wait, MAX_WAIT_SECONDS) if folder and folder == failed else POLL_SECONDS
+                    min(2 * wait, MAX_WAIT_SECONDS) if state and state == failed else POLL_SECONDS
                 )
-                failed, due = folder, time.monotonic() + wait
+                failed, due = state, time.monotonic() + wait
                 if self.problem != str(error):
                     logger.error("Still serving release %s. %s", self.retriever.name, error)
                 self.problem = str(error)

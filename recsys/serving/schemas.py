@@ -2,24 +2,35 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from recsys.retrieval.requests import Entries, Label, Labels, Request
+from recsys.common.labels import Label, Labels
+from recsys.retrieval.requests import Entries, ListRequest, Reason, Request, shown_before
 
 MAX_BODY_BYTES = 2**20
 MAX_K = 1000
-MAX_HISTORY = 5000
+MAX_HISTORY = MAX_SHOWN = 5000
 
 
-class RecommendBody(Request):
+class _Limited(ListRequest):
+    k: int = Field(default=10, gt=0, le=MAX_K, strict=True)
+    """How many items to return."""
+
+    @field_validator("cursor")
+    @classmethod
+    def _is_shallow(cls, cursor: str | None) -> str | None:
+        if len(shown_before(cursor)) > MAX_SHOWN:
+            raise ValueError(f"pages end after {MAX_SHOWN:,} items")
+        return cursor
+
+
+class RecommendBody(_Limited, Request):
     """A request for a user's items."""
 
     history: Entries | None = Field(default=None, max_length=MAX_HISTORY)
     """Items, oldest first, in place of the stored history."""
     events: Entries = Field(default_factory=list, max_length=MAX_HISTORY)
     """Fresh items, oldest first, that follow the history."""
-    k: int = Field(default=10, gt=0, le=MAX_K, strict=True)
-    """How many items to return."""
 
 
 class UserQuery(BaseModel):
@@ -29,18 +40,24 @@ class UserQuery(BaseModel):
 
     user_id: str | None = None
     k: int = Field(default=10, gt=0, le=MAX_K)
+    cursor: str | None = None
+    explain: bool = False
 
 
-class SimilarBody(BaseModel):
+class SimilarBody(_Limited):
     """A request for the items nearest to one."""
 
-    model_config = ConfigDict(extra="forbid")
-
     item_id: Label
-    k: int = Field(default=10, gt=0, le=MAX_K, strict=True)
-    allow: Labels | None = None
-    deny: Labels = []
-    where: dict[str, Label | Labels] = {}
+    user_id: Label | None = None
+    """It only chooses between two releases."""
+
+
+class TogetherBody(_Limited):
+    """A request for what goes with a basket."""
+
+    items: Labels = Field(max_length=MAX_HISTORY)
+    user_id: Label | None = None
+    """It only chooses between two releases."""
 
 
 class Answer(BaseModel):
@@ -53,5 +70,11 @@ class Answer(BaseModel):
     source: Literal["model", "groups", "popular"]
     """`popular` when nothing was known about the user; `groups` when only a type was."""
     unknown_items: list[str]
-    """Ids in the history or events that the release lacks. They were left out."""
+    """Ids in the history, events or basket that the release lacks. They were left out."""
+    unknown_values: dict[str, list[str]]
+    """By attribute, the values in a rule that no item has."""
+    cursor: str | None
+    """Send it with the same request for the next page. It is null once the items have run out."""
+    reasons: list[Reason] | None
+    """One for each item, if the request says `explain`."""
     release: str

@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
 from recsys.common.settings import Settings
 from recsys.common.storage import Columns
 from recsys.data.histories import Histories
 from recsys.data.queries import Queries
+from recsys.data.ragged import along_rows
 from recsys.data.serving_data import ServingData
-from recsys.sources.ranking import Ranking, rank_all
+from recsys.sources.ranking import Allowed, Ranking, rank_among
 
 TOWER = "tower"
 """The name of the one source that is always there."""
@@ -29,16 +29,21 @@ class Scores:
     values: np.ndarray
     """[Q, n] float32, or [1, n] if all the queries share them."""
 
-    def retrieve(self, k: int, allowed: np.ndarray, excluded: Histories) -> Ranking:
-        """Return the best k of the items in the [items] mask, less each query's `excluded`."""
-        if not len(self.items):
-            return Ranking.empty(len(excluded), k)
-        columns = self._columns(excluded.items)
-        excluded = Histories(excluded.offsets, columns).where(columns >= 0)
-        values = torch.from_numpy(self.values).expand(len(excluded), -1)
-        found = rank_all(lambda block: values[block].clone(), allowed[self.items], excluded, k)
-        is_proposed = found.scores > 0
-        items = np.where(is_proposed, self.items[found.items], -1)
+    floor = 0.0
+    """An item must score more than this to be proposed."""
+
+    def retrieve(self, k: int, allowed: Allowed, excluded: Histories) -> Ranking:
+        """Return the best k of the allowed items, less each query's `excluded` ones."""
+        items, values = self.items, np.broadcast_to(self.values, (len(excluded), len(self.items)))
+        is_allowed = allowed.mask[items]
+        if 4 * np.count_nonzero(is_allowed) <= len(items):
+            columns = np.flatnonzero(is_allowed)
+            found = rank_among(lambda block: values[block, columns], items[columns], excluded, k)
+        else:
+            barred = np.where(is_allowed, np.float32(0), np.float32(-np.inf))
+            found = rank_among(lambda block: values[block] + barred, items, excluded, k)
+        is_proposed = found.scores > self.floor
+        items = np.where(is_proposed, found.items, -1)
         return Ranking(items, np.where(is_proposed, found.scores, -np.inf))
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
@@ -46,7 +51,7 @@ class Scores:
         if not len(self.items):
             return np.zeros(candidates.shape, dtype=np.float32)
         columns = self._columns(candidates)
-        return np.take_along_axis(self.values, columns, axis=1) * (columns >= 0)
+        return along_rows(self.values, columns) * (columns >= 0)
 
     def signals(self, candidates: np.ndarray) -> list[np.ndarray]:
         """Return what the blend reads of [Q, C] items, as arrays of that shape.
@@ -126,5 +131,5 @@ def fitted(sources: Mapping[str, Source], data: ServingData) -> dict[str, Fitted
 
 def blocks_of(queries: int, items: int, k: int) -> list[np.ndarray]:
     """Divide queries into blocks whose scores and candidates stay small in memory."""
-    size = np.clip(min(2**22 // items, 2**15 // k), 32 if k <= 1024 else 1, 256)
-    return np.array_split(np.arange(queries), max(1, -(-queries // size)))
+    size = max(min(2**22 // items, 2**15 // k, 256), 32 if k <= 1024 else 1)
+    return [np.arange(start, min(start + size, queries)) for start in range(0, queries, size)]

@@ -1,15 +1,17 @@
 """Items whose features are like those of a history's items, by TF-IDF."""
 
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
 from recsys.common.storage import Columns
 from recsys.data.features import Features, first_tokens
+from recsys.data.histories import Histories
 from recsys.data.queries import Queries
+from recsys.data.ragged import offsets_of
 from recsys.data.serving_data import ServingData
 from recsys.sources.base import Scorer, Scores
-from recsys.sources.profiles import FromHistory
+from recsys.sources.profiles import FromHistory, summed
 
 MAX_ITEMS, MAX_VALUES = 2**15, 2**21
 """A query is compared with this many items at most, which have this many feature values at most."""
@@ -22,20 +24,51 @@ class Content(FromHistory):
         return bool(data.items.features.fields)
 
     def load(self, arrays: Columns, data: ServingData) -> Scorer:
-        features, is_warm = data.items.features, data.recent[:, -1] > 0
+        features, is_warm = data.items.features, ~data.is_new
         searched = _searched(data, is_warm)
-        present = features.take(searched[is_warm[searched]]).matrix().astype(bool)
-        rarity = np.log((1 + present.shape[0]) / (1 + present.sum(axis=0))) + 1
+        warm = _terms(features.take(searched[is_warm[searched]]))
+        width = sum(field.size + field.width for field in features.fields)
+        rarity = np.log((1 + len(warm)) / (1 + np.bincount(warm.items, minlength=width))) + 1
         rarity[first_tokens(features.fields)] = 0
-        described = _tf_idf(features.take(searched), rarity)
+        postings = _Postings(_tf_idf(features.take(searched), rarity), width)
 
         def score(queries: Queries) -> Scores:
-            items, weights = self.profiles(queries.histories, data.traits.ordered)
-            tastes = (weights @ _tf_idf(features.take(items), rarity)).T.toarray()
-            tastes /= np.linalg.norm(tastes, axis=0).clip(1e-12)
-            return Scores(searched, np.ascontiguousarray((described @ tastes).T))
+            profiles = self.profiles(queries.histories, data.traits.ordered)
+            terms = _tf_idf(features.take(profiles.items), rarity)
+            weights = terms.columns["weights"] * np.repeat(
+                profiles.columns["weights"], terms.lengths
+            )
+            tastes = summed(Histories(terms.offsets[profiles.offsets], terms.items), weights)
+            return Scores(searched, postings.products(_of_unit_length(tastes)))
 
         return score
+
+
+class _Postings:
+    """For each term, the items that have it. A common term is a dense row, which is faster."""
+
+    def __init__(self, described: Histories, width: int) -> None:
+        terms, weights, items = described.items, described.columns["weights"], described.owners
+        is_common = np.bincount(terms, minlength=width) > len(described) / 8
+        self._rows = np.where(is_common, np.cumsum(is_common) - 1, -1)
+        self._dense = np.zeros((is_common.sum(), len(described)), dtype=np.float32)
+        common = is_common[terms]
+        self._dense[self._rows[terms[common]], items[common]] = weights[common]
+        rare = np.flatnonzero(~common)[np.argsort(terms[~common], kind="stable")]
+        offsets = offsets_of(np.bincount(terms[rare], minlength=width))
+        self._rare = Histories(offsets, items[rare], {"weights": weights[rare]})
+
+    def products(self, tastes: Histories) -> np.ndarray:
+        """Return [Q, items] from the weighted terms of Q queries."""
+        weights, rows = tastes.columns["weights"], self._rows[tastes.items]
+        dense = np.zeros((len(tastes), len(self._dense)), dtype=np.float32)
+        dense[tastes.owners[rows >= 0], rows[rows >= 0]] = weights[rows >= 0]
+        values = dense @ self._dense
+        for sums, (start, stop) in zip(values, pairwise(tastes.offsets.tolist()), strict=True):
+            found = self._rare.take(tastes.items[start:stop])
+            terms = found.columns["weights"] * np.repeat(weights[start:stop], found.lengths)
+            np.add.at(sums, found.items, terms)
+        return values
 
 
 def _searched(data: ServingData, is_warm: np.ndarray) -> np.ndarray:
@@ -48,10 +81,31 @@ def _searched(data: ServingData, is_warm: np.ndarray) -> np.ndarray:
     return np.sort(np.append(warm, cold[::-1])[turns[: min(MAX_ITEMS, int(MAX_VALUES / size))]])
 
 
-def _tf_idf(features: Features, rarity: np.ndarray) -> Any:
-    """Sparse rows of unit length, or zero for an item with no known feature."""
-    matrix = features.matrix().astype(np.float32)
-    matrix.data *= rarity[matrix.indices]
-    rows = np.repeat(np.arange(len(features)), np.diff(matrix.indptr))
-    matrix.data /= np.sqrt(np.bincount(rows, matrix.data**2)).clip(1e-12)[rows]
-    return matrix
+def _terms(features: Features) -> Histories:
+    """Each row's tokens and then the places of its vectors, with the column `weights`."""
+    starts = features.offsets[:: len(features.fields)]
+    terms = Histories(starts, features.tokens, {"weights": features.weights})
+    if not features.vectors.size:
+        return terms
+    rows, places = np.nonzero(features.vectors)
+    offsets, first = (
+        np.searchsorted(rows, np.arange(len(starts))),
+        sum(f.size for f in features.fields),
+    )
+    return terms.followed_by(
+        Histories(offsets, first + places, {"weights": features.vectors[rows, places]})
+    )
+
+
+def _tf_idf(features: Features, rarity: np.ndarray) -> Histories:
+    terms = _terms(features)
+    return _of_unit_length(
+        terms.with_columns(weights=terms.columns["weights"] * rarity[terms.items])
+    )
+
+
+def _of_unit_length(terms: Histories) -> Histories:
+    """A row with no known feature stays zero."""
+    weights, rows = terms.columns["weights"], terms.owners
+    norms = np.sqrt(np.bincount(rows, weights**2)).clip(1e-12)
+    return terms.with_columns(weights=(weights / norms[rows]).astype(np.float32))

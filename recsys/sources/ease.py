@@ -1,9 +1,6 @@
 """EASE (Steck 2019): each item as a ridge regression on the others, among the leading items."""
 
-from typing import Any
-
 import numpy as np
-import torch
 
 from recsys.common.settings import Count, Positive
 from recsys.common.storage import Columns
@@ -25,6 +22,9 @@ class Ease(Neighbours):
     """Under a split by time: the share of the log over which an event's weight halves."""
 
     def fit(self, data: ServingData) -> Columns:
+        # Serving needs no torch.
+        import torch
+
         events = data.histories.last(MAX_HISTORY)
         weights = recency(data, events.times, self.half_life)
         users = incidence(events.owners, events.items, weights, (len(events), len(data.items)))
@@ -39,6 +39,5 @@ class Ease(Neighbours):
         neighbours = items[best.numpy()].astype(np.int32)
         return {"items": items, "neighbours": neighbours, "weights": table.gather(1, best).numpy()}
 
-    def damped(self, profiles: Any) -> Any:
-        np.minimum(profiles.data, 1, out=profiles.data)
-        return profiles
+    def damped(self, weights: np.ndarray) -> np.ndarray:
+        return np.minimum(weights, 1)

@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from recsys.common.settings import AUTO, Auto, Count, Positive
 from recsys.common.storage import Columns
@@ -34,28 +33,32 @@ class Neighbours(FromHistory):
     """
 
     def load(self, arrays: Columns, data: ServingData) -> Scorer:
-        rows = np.full(len(data.items), -1, dtype=np.int32)
-        rows[arrays["items"]] = np.arange(len(arrays["items"]))
-        catalogue = np.arange(len(data.items))
+        neighbours, weights, listed = arrays["neighbours"], arrays["weights"], arrays["items"]
+        order = None if (np.diff(listed) == 1).all() and not listed[:1].any() else listed.argsort()
+        catalogue = np.arange(min(len(data.items), SMALL_CATALOGUE))
 
         def score(queries: Queries) -> Scores:
-            items, profiles = self.profiles(queries.histories, data.traits.ordered)
-            stored = np.flatnonzero(rows[items] >= 0)
-            found, weights = (arrays[key][rows[items[stored]]] for key in ("neighbours", "weights"))
-            scored, columns = catalogue, found
-            if len(catalogue) > SMALL_CATALOGUE:
-                scored, columns = np.unique(found, return_inverse=True)
-            starts = np.append(0, np.cumsum(rows[items] >= 0)) * found.shape[1]
-            table = (weights.ravel(), columns.ravel(), starts)
-            product = self.damped(profiles) @ sparse.csr_array(table, (len(items), len(scored)))
-            return Scores(scored, product.toarray())
+            profiles = self.profiles(queries.histories, data.traits.ordered)
+            rows = profiles.items.clip(max=len(listed) - 1)
+            if order is not None:
+                rows = order[listed.searchsorted(profiles.items, sorter=order) % len(listed)]
+            stored = profiles.with_columns(rows=rows).where(listed[rows] == profiles.items)
+            found, scored = neighbours[stored.columns["rows"]], catalogue
+            if len(data.items) > SMALL_CATALOGUE:
+                scored, found = np.unique(found, return_inverse=True)
+            terms = (
+                weights[stored.columns["rows"]] * self.damped(stored.columns["weights"])[:, None]
+            )
+            values = np.zeros((len(queries), len(scored)), dtype=np.float32)
+            for sums, (start, stop) in zip(values, pairwise(stored.offsets.tolist()), strict=True):
+                np.add.at(sums, found[start:stop].ravel(), terms[start:stop].ravel())
+            return Scores(scored, values)
 
         return score
 
-    def damped(self, profiles: Any) -> Any:
+    def damped(self, weights: np.ndarray) -> np.ndarray:
         """Keep an item that the user has had many times from outweighing all the others."""
-        np.minimum(profiles.data, np.sqrt(profiles.data), out=profiles.data)
-        return profiles
+        return np.minimum(weights, np.sqrt(weights))
 
 
 class Counted(Neighbours):
@@ -126,6 +129,8 @@ class Follows(Counted):
         return data.traits.ordered
 
     def factors(self, data: ServingData) -> tuple[Any, Any]:
+        from scipy import sparse
+
         baskets, owners = _baskets(data, self.half_life)
         baskets = _scaled(baskets, np.diff(baskets.indptr).clip(1) ** -0.5)
         distances = range(1, min(self.steps + 1, len(owners)))

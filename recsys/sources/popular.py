@@ -8,10 +8,11 @@ import numpy as np
 from recsys.common.settings import AUTO, Auto, Positive
 from recsys.common.storage import Columns
 from recsys.data.histories import Histories
+from recsys.data.ragged import find_pairs
 from recsys.data.serving_data import ServingData
 from recsys.data.trends import HALF_LIVES, trend_inputs
 from recsys.sources.base import Scorer, Scores, Source
-from recsys.sources.ranking import Ranking
+from recsys.sources.ranking import Allowed, Ranking
 
 
 @dataclass
@@ -28,13 +29,17 @@ class SharedScores(Scores):
         order, stacked = np.argsort(-values, kind="stable"), np.array(figures, dtype=np.float32)
         return cls(np.arange(len(values)), values[None].astype(np.float32), order, stacked)
 
-    def retrieve(self, k: int, allowed: np.ndarray, excluded: Histories) -> Ranking:
+    def retrieve(self, k: int, allowed: Allowed, excluded: Histories) -> Ranking:
         # No list reaches further down than its length and the query's excluded items.
         reach = k + excluded.lengths.max(initial=0)
-        leading = self.order[: 8 * reach]
-        leading = leading if allowed[leading].sum() >= reach else self.order
-        leading = np.sort(leading[allowed[leading]][:reach])
-        return Scores(leading, self.values[:, leading]).retrieve(k, allowed, excluded)
+        leading = self.order[: int(2 * reach / max(allowed.share, 1e-9))]
+        leading = leading[allowed.mask[leading]][:reach]
+        if len(leading) < min(reach, allowed.count):
+            leading = self.order[allowed.mask[self.order]][:reach]
+        leading = leading[self.values[0, leading] > self.floor]
+        is_free = find_pairs(np.sort(excluded.pairs), np.tile(leading, (len(excluded), 1))) < 0
+        scores = np.where(is_free, self.values[0, leading], -np.inf)
+        return Ranking(np.broadcast_to(leading, scores.shape), scores).best(k)
 
     def signals(self, candidates: np.ndarray) -> list[np.ndarray]:
         return list(self.figures[:, candidates])

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from recsys.common.settings import AUTO, Auto, Positive
 from recsys.data.histories import Histories
@@ -13,6 +12,8 @@ from recsys.sources.base import Source
 MAX_HISTORY = 1000
 """Only a user's latest events count, as their pairs grow with the square of the history."""
 FOREVER = 1e6
+MIN_WEIGHT = 1e-7
+"""An event that has faded below this is lost in the rounding of a sum."""
 
 
 class FromHistory(Source):
@@ -25,16 +26,25 @@ class FromHistory(Source):
         memories = (FOREVER, 64.0, 8.0, 1.0) if data.traits.ordered else (FOREVER,)
         return [{"memory": memory} for memory in memories]
 
-    def profiles(self, histories: Histories, ordered: bool) -> tuple[np.ndarray, Any]:
-        """Return the [H] sorted items of the histories, and their sparse [Q, H] weights."""
+    def profiles(self, histories: Histories, ordered: bool) -> Histories:
+        """Return each history's distinct items, with the column `weights`."""
         histories = histories.last(MAX_HISTORY)
-        weights = np.exp2(-later_in_history(histories) * ordered / self.memory, dtype=np.float32)
-        items, columns = np.unique(histories.items, return_inverse=True)
-        matrix = sparse.csr_array(
-            (weights, columns, histories.offsets), (len(histories), len(items))
-        )
-        matrix.sum_duplicates()
-        return items, matrix
+        weights = np.ones(len(histories.items))
+        if ordered and self.memory < FOREVER:
+            weights = np.exp2(-later_in_history(histories) / self.memory)
+            histories, weights = (
+                histories.where(weights > MIN_WEIGHT),
+                weights[weights > MIN_WEIGHT],
+            )
+        return summed(histories, weights)
+
+
+def summed(histories: Histories, weights: np.ndarray) -> Histories:
+    """Return each history's distinct items, with the totals of their [events] weights."""
+    pairs, places = np.unique(histories.pairs, return_inverse=True)
+    offsets = np.searchsorted(pairs, np.arange(len(histories) + 1) << 32)
+    totals = np.bincount(places, weights).astype(np.float32)
+    return Histories(offsets, pairs & 0xFFFFFFFF, {"weights": totals})
 
 
 def later_in_history(histories: Histories) -> np.ndarray:
@@ -50,6 +60,9 @@ def recency(data: ServingData, times: np.ndarray, half_life: float) -> np.ndarra
 
 def incidence(rows: np.ndarray, items: np.ndarray, weights: np.ndarray, shape: Any) -> Any:
     """Return a sparse matrix of the weights, in which no cell exceeds 1."""
+    # Only fitting needs SciPy, so the small install does without it.
+    from scipy import sparse
+
     matrix = sparse.csr_array((weights, (rows.astype(np.int32), items.astype(np.int32))), shape)
     np.minimum(matrix.data, 1, out=matrix.data)
     return matrix

@@ -7,7 +7,7 @@ from recsys.common import paths
 from recsys.common.storage import read_json, save_tree, write_csv, write_json
 from recsys.config import Config
 from recsys.data.dataset import Dataset
-from recsys.evaluation.comparison import SERVED, compare, through_index
+from recsys.evaluation.comparison import SERVED, UNRULED, compare, through_index
 from recsys.evaluation.details import describe
 from recsys.evaluation.pairing import record_of
 from recsys.evaluation.verdict import as_text, summary
@@ -34,9 +34,8 @@ def run(config: Config) -> None:
         describe(comparison, dataset, settings),
     )
     begins = dataset.traits.cutoffs[1] if dataset.traits.cutoffs else None
-    save_tree(
-        record_of(comparison.test[SERVED], settings.depth, begins), root / paths.TESTED, "tested"
-    )
+    unruled = comparison.test.get(UNRULED, comparison.test[SERVED])
+    save_tree(record_of(unruled, settings.depth, begins), root / paths.TESTED, "tested")
     write_json(root / paths.METRICS, metrics)
     write_json(root / paths.SUMMARY, summary(metrics, settings.headline))
     write_json(root / paths.DETAILS, details)

@@ -4,6 +4,7 @@ from recsys.common import paths
 from recsys.common.storage import write_json
 from recsys.config import Config
 from recsys.project.checks import is_experiment
+from recsys.project.fingerprints import catalogue_time
 from recsys.project.stage_runs import tracked
 from recsys.reporting.tracking import git_commit
 from recsys.updates.publishing import publish
@@ -13,7 +14,9 @@ PERSONAL = ("known.users.", "known.histories.", "patch.", "journal.", "tested.")
 
 def run(config: Config) -> None:
     root = config.project
-    release, notes = publish(root, config.gate, git_commit(root), is_experiment())
+    release, notes = publish(
+        root, config.gate, git_commit(root), is_experiment(), catalogue_time(config)
+    )
     write_json(root / paths.PUBLISHED, {"export": notes["export"]})
     private = () if config.tracking.share_users else PERSONAL
     files = [file for file in sorted(release.iterdir()) if not file.name.startswith(private)]

@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from recsys.blend.blend import Blend
 from recsys.blend.config import Learned, Selection
 from recsys.blend.examples import Examples
 from recsys.common.logs import quiet
 from recsys.common.paths import SELECTION
 from recsys.common.storage import write_json
 from recsys.data.dataset import Dataset, Part
-from recsys.data.ragged import find_pairs
 from recsys.data.serving_data import ServingData
-from recsys.evaluation.folds import Fold
 from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
 from recsys.sources.base import fitted
+from recsys.training.blend_examples import basket_blend, user_examples
 from recsys.training.config import Plan
 from recsys.training.hardware import set_up_cpu
 from recsys.training.refit import refit
@@ -52,7 +52,7 @@ class Assembly:
     @cached_property
     def validation(self) -> Release:
         """The selected weights, with the sources as of validation."""
-        return replace(self._unblended, blend=self.selection.blend)
+        return self._finished(self._unblended, self.selection.blend)
 
     @cached_property
     def selection(self) -> Selection:
@@ -66,29 +66,31 @@ class Assembly:
         data = ServingData.as_of(self.dataset, Part.TEST)
         if self._is_refitted_for_test:
             data = ServingData.as_of(self._later, Part.VALIDATION)
-        return replace(self._release(self._tested, data), blend=self.selection.blend)
+        return self._finished(self._release(self._tested, data), self.selection.blend)
 
     @cached_property
     def served(self) -> Release:
         """What knows every event."""
-        dataset = self._whole if self.plan.release.refit else self.dataset
-        data, blend = ServingData.as_of(dataset, Part.END), self.selection.blend
-        if blend is None:
-            return Release.build(self.final.model, data)
-        if isinstance(self.plan.blend, Learned) and blend.weights:
+        data, blend = ServingData.as_of(self._served_dataset, Part.END), self.selection.blend
+        if isinstance(self.plan.blend, Learned) and blend and blend.weights:
             sees_validation = self.dataset.traits.test_sees_validation
             later = self._examples_of(self.snapshot, self._later) if sees_validation else []
             examples = Examples.join([*self._examples, *later])
             blend = self.plan.blend.learn(examples, self.selection.anchor).blend()
-        return replace(self._release(self.final, data), blend=blend)
+        has_sources = blend or self._basket_blend
+        release = (
+            self._release(self.final, data)
+            if has_sources
+            else Release.build(self.final.model, data)
+        )
+        return replace(self._finished(release, blend), is_portable=self.plan.release.portable)
 
     @cached_property
     def final(self) -> Trained:
         """The weights that are served."""
         if not self.plan.release.refit:
             return self.trained
-        seen = self._later if self._is_refitted_for_test else self.dataset
-        return self._refit(self._tested, seen, self._whole, "end")
+        return self._refit(self._tested, self._tested_dataset, self._served_dataset, "end")
 
     def save(self, validation: Path, snapshot: Path, served: Path, digest: str) -> None:
         """Write the three releases. `digest` is that of the dataset."""
@@ -97,11 +99,10 @@ class Assembly:
             shutil.rmtree(folder, ignore_errors=True)
         write_json(validation / SELECTION, self.selection.model_dump())
         self.final.save(served)
-        tested = self._later if self._is_refitted_for_test else self.dataset
         for release, folder, seen in [
             (self.validation, validation, self.dataset),
-            (self.snapshot, snapshot, tested),
-            (self.served, served, self._whole if self.plan.release.refit else self.dataset),
+            (self.snapshot, snapshot, self._tested_dataset),
+            (self.served, served, self._served_dataset),
         ]:
             replace(release, notes={"data": digest, "trained_to": seen.trained_to}).save(folder)
 
@@ -109,9 +110,13 @@ class Assembly:
     def _later(self) -> Dataset:
         return self.dataset.advanced()
 
+    @property
+    def _tested_dataset(self) -> Dataset:
+        return self._later if self._is_refitted_for_test else self.dataset
+
     @cached_property
-    def _whole(self) -> Dataset:
-        return self._later.advanced()
+    def _served_dataset(self) -> Dataset:
+        return self._later.advanced() if self.plan.release.refit else self.dataset
 
     @property
     def _is_refitted_for_test(self) -> bool:
@@ -138,6 +143,17 @@ class Assembly:
         logger.info("Fitting the sources: %s.", ", ".join(["tower", *chosen]))
         sources = tuned_sources(chosen, self.dataset, data)
         return replace(Release.build(self.trained.model, data), sources=sources)
+
+    def _finished(self, release: Release, blend: Blend | None) -> Release:
+        return replace(release, blend=blend, basket_blend=self._basket_blend, rules=self.plan.rules)
+
+    @cached_property
+    def _basket_blend(self) -> Blend | None:
+        config, release = self.plan.blend, self._unblended
+        if not (isinstance(config, Learned) and release.sources):
+            return None
+        rng = np.random.default_rng(self.trained.recipe.seed)
+        return basket_blend(rng, Retriever(release), self.dataset, config)
 
     def _release(self, trained: Trained, data: ServingData) -> Release:
         sources = {name: tuned.source for name, tuned in self._unblended.sources.items()}
@@ -166,24 +182,5 @@ class Assembly:
             if moment is not dataset:
                 data = replace(ServingData.as_of(moment, Part.VALIDATION), **entities)
                 release = self._release(replace(self.trained, model=release.model), data)
-            examples += _examples(rng, Retriever(release), moment, config.users)
+            examples += user_examples(rng, Retriever(release), moment, config.users)
         return examples
-
-
-def _examples(
-    rng: np.random.Generator, retriever: Retriever, dataset: Dataset, users: int
-) -> list[Examples]:
-    """The examples of a sample of the users whom the blend would answer."""
-    fold, data = Fold.build(dataset, Part.VALIDATION, 10 * users), retriever.data
-    asked = np.flatnonzero(retriever.answerers(data.queries(fold.users)) == "model")
-    if not len(asked):
-        return []
-    fold, examples, start = fold.take(np.sort(rng.permutation(asked)[:users])), [], 0
-    for candidates in retriever.candidates(data.queries(fold.users), 1, data.available):
-        block = fold.take(start + np.arange(len(candidates.items)))
-        is_target = (
-            find_pairs(block.target_queries << 32 | block.target_items, candidates.items) >= 0
-        )
-        targets, start = np.bincount(block.target_queries), start + len(block.users)
-        examples.append(Examples.sample(rng, candidates, block.users, is_target, targets))
-    return examples

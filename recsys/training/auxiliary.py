@@ -8,6 +8,7 @@ from recsys.data.dataset import UNKNOWN, Dataset, Part
 from recsys.data.features import Features
 from recsys.data.queries import Queries
 from recsys.data.ragged import round_up
+from recsys.models.encoder import user_arrays
 from recsys.models.fields import FieldInputs
 from recsys.models.inference import to_device, user_inputs
 from recsys.models.towers import TwoTower, unit
@@ -90,7 +91,9 @@ class HistoryTask(ContrastTask):
         inputs = FieldInputs.of(dataset.items.features.take(items), dataset.items.id_rows[items])
         vectors = nn.functional.pad(model.items(to_device(inputs, model.device)), (0, 0, 0, 1))
         queries = Queries(views, np.full(len(views), UNKNOWN), *self._blanks)
-        asked = to_device(user_inputs(queries, model.spec.config.max_length), model.device)
+        arrays = user_arrays(queries, model.spec.config.max_length)
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        asked = to_device(user_inputs(tensors), model.device)
         return model.users(asked, vectors), users
 
 

@@ -1,15 +1,20 @@
 """The `train` section, and the recipe that joins it to the other sections that training reads."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from recsys.blend.conditions import Matcher
 from recsys.blend.config import BlendConfig
+from recsys.blend.rules import Rules
+from recsys.common.errors import ConfigError, QueryError
 from recsys.common.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
+from recsys.data.facets import Facets
 from recsys.evaluation.metrics import RankingMetric
 from recsys.models.config import ModelConfig
 from recsys.models.groups import GroupsConfig
+from recsys.models.onnx_encoder import require_onnx
 from recsys.objectives.contrast import HistoryContrast, ItemContrast
 from recsys.objectives.losses import Loss
 from recsys.objectives.negatives import NegativesConfig
@@ -122,8 +127,19 @@ class Plan:
     """The sources that are left out where they do not suit the data."""
     blend: BlendConfig
     release: ReleaseConfig
+    rules: Rules = field(default_factory=Rules)
+
+    def check(self, facets: Facets) -> None:
+        """Raise for a rule that does not suit the attributes, or for a missing extra."""
+        try:
+            Matcher(facets, 0).check(self.rules)
+        except QueryError as error:
+            raise ConfigError(f"rules: {error}") from None
+        if self.release.portable:
+            require_onnx()
 
     def dump(self) -> dict[str, Any]:
         sources = {name: source.dump() for name, source in self.sources.items()}
         sections = {"blend": self.blend.dump(), "release": self.release.dump()}
+        sections["rules"] = self.rules.plain()
         return {"sources": sources, "optional": sorted(self.optional), **sections}

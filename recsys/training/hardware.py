@@ -7,6 +7,7 @@ import platform
 from functools import cache
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from recsys.common.errors import ConfigError
 from recsys.training.config import TrainConfig
@@ -18,6 +19,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 def set_up_cpu(config: TrainConfig) -> None:
     """Set the number of threads, and tune the allocator for training."""
     torch.set_num_threads(config.threads)
+    threadpool_limits(config.threads, "blas")
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each step returns its large tensors to the system, and faults them in again.
         # The scores of 4,096 positions can pass 32 MiB, which is the most that old glibc accepts.

@@ -8,7 +8,7 @@ from recsys.data.dataset import Dataset, Part
 from recsys.data.serving_data import ServingData
 from recsys.evaluation.folds import Fold
 from recsys.sources.base import FittedSource, Scorer, Source, blocks_of
-from recsys.sources.ranking import Ranking, excluded_items
+from recsys.sources.ranking import Allowed, Ranking, excluded_items
 
 USERS = 1500
 METRICS, DEPTH = ("ndcg@10", "recall@50"), 50
@@ -29,10 +29,10 @@ def tuned_sources(
 
 
 def _figures(score: Scorer, fold: Fold, data: ServingData) -> list[float]:
-    rankings = []
+    rankings, allowed = [], Allowed(data.available)
     for rows in blocks_of(len(fold.users), len(data.items), DEPTH):
         queries = data.queries(fold.users[rows])
         excluded = excluded_items(queries.histories, data.traits.repeats, None)
-        rankings.append(score(queries).retrieve(DEPTH + 1, data.available, excluded))
+        rankings.append(score(queries).retrieve(DEPTH + 1, allowed, excluded))
     hits = fold.hits(Ranking.stack(rankings))
     return [float(hits.by_user(metric).mean()) for metric in METRICS]

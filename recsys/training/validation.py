@@ -1,7 +1,6 @@
 """Scoring a model between epochs, through the same Retriever that serves it."""
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from recsys.common.errors import TrainingError
 from recsys.data.dataset import Dataset, Part
@@ -27,6 +26,8 @@ class Validator:
         self._fold = Fold.build(dataset, Part.VALIDATION, config.validation_users)
         self._data = ServingData.as_of(dataset, Part.VALIDATION)
         self._queries = self._data.queries(self._fold.users)
+        self._informed = self._queries.take(_sample(self._queries.histories.lengths > 0, 256))
+        self._trained = _sample(dataset.items.id_rows > 0, 2**16)
 
     def noise(self, figure: float) -> float:
         """The lead by which an epoch may beat a later one by luck, where that luck is costly.
@@ -38,18 +39,24 @@ class Validator:
 
     def __call__(self, model: TwoTower) -> dict[str, float]:
         retriever = Retriever(Release.build(model, self._data))
-        users = retriever.embed(self._queries)
-        trained = retriever.item_vectors[torch.from_numpy(self._data.items.id_rows > 0)]
-        informed = users[torch.from_numpy(self._queries.histories.lengths > 0)]
-        sides = {"item_spread": trained, "user_spread": informed}
+        vectors = retriever.release.item_vectors
+        sides = {
+            "item_spread": vectors[self._trained],
+            "user_spread": retriever.embed(self._informed),
+        }
         spreads = {key: spread(rows) for key, rows in sides.items() if len(rows) >= MIN_VECTORS}
-        ranking = retriever.rank(self._queries, self._k + 1, users=users)
+        ranking = retriever.rank(self._queries, self._k + 1)
         return ranking_metrics(self._fold.hits(ranking), [self._k]) | spreads
 
 
-def spread(vectors: Tensor) -> float:
+def spread(vectors: np.ndarray) -> float:
     """One minus the mean cosine between the rows of [n, d + 1]: 0 when they all agree."""
-    return 1 - float(vectors[:, :-1].mean(0).square().sum())
+    return 1 - float(np.square(vectors[:, :-1].mean(0, dtype=float)).sum())
+
+
+def _sample(mask: np.ndarray, size: int) -> np.ndarray:
+    rows = np.flatnonzero(mask)
+    return rows[:: 1 + len(rows) // size]
 
 
 def refuse_collapse(curves: list[dict[str, float]]) -> None:

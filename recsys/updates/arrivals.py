@@ -8,6 +8,7 @@ import numpy as np
 from recsys.common.errors import ConfigError
 from recsys.data.dataset import Dataset, Entities
 from recsys.data.engagement import totals_of
+from recsys.data.facets import Facets
 from recsys.data.features import Features
 from recsys.data.histories import SECOND, Histories, first_occurrences
 from recsys.data.ragged import offsets_of, run_starts
@@ -98,7 +99,7 @@ def merge(
         users=Entities(ids, data.users.id_rows[active], data.users.features.take(active)),
         items=data.items,
         titles=[],
-        facets={},
+        facets=Facets(),
         available_from=np.zeros(0),
         events=histories,
         bounds=np.column_stack([histories.offsets[:-1], *[histories.offsets[1:]] * 3]),

@@ -70,13 +70,13 @@ def read_new(
     """Read files by the project's declaration: the same columns, filters and positives."""
     _check_features(config, data)
     changes = {
-        "interactions": _like(config.interactions, events),
-        "items": items and _like(config.items, items),
-        "users": users and _like(config.users, users),
+        "interactions": table_like(config.interactions, events),
+        "items": items and table_like(config.items, items),
+        "users": users and table_like(config.users, users),
         "title_column": items and config.title_column,
         "available_column": items and config.available_column,
     }
-    unused = {"validation": None, "test": None, "funnel": None}
+    unused: dict[str, Any] = {"item_filters": {}, "validation": None, "test": None, "funnel": None}
     floors = {"min_user_events": 1, "min_item_events": 1}
     config = config.model_copy(update=changes | unused | floors)
     tables = read_tables(config, Path(), spellings=data.spellings)
@@ -104,7 +104,7 @@ def read_new(
 def read_catalogue(config: DataConfig, data: ServingData, path: str) -> Attributes:
     """Read item rows by the project's declaration."""
     _check_features(config, data)
-    table, title = _like(config.items, path), config.title_column if config.items else None
+    table, title = table_like(config.items, path), config.title_column if config.items else None
     with scratch_database(config.time_zone) as db:
         return read_attributes(
             *(db, config, Path(), table, config.item_column, config.item_features, title),
@@ -138,7 +138,7 @@ def _usual_range(data: ServingData, times: np.ndarray) -> tuple[int, int]:
     return max(first, -NEVER), min(last, NEVER)
 
 
-def _like(declared: Table | None, path: str) -> Table:
+def table_like(declared: Table | None, path: str) -> Table:
     """A file with the declared table's ending is taken to have its layout too."""
     if declared and Path(declared.path).suffix == Path(path).suffix:
         return declared.model_copy(update={"path": path})

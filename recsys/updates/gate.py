@@ -14,7 +14,8 @@ from recsys.evaluation.intervals import bootstrap
 from recsys.models.towers import TwoTower
 from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
-from recsys.sources.ranking import excluded_items, rank_all
+from recsys.retrieval.scorers import POPULAR
+from recsys.sources.ranking import Allowed
 from recsys.updates.arrivals import Arrivals
 from recsys.updates.config import UpdateConfig
 
@@ -100,8 +101,9 @@ class Gate:
         parts: dict[str, Any] = {"sources": self._current.sources, "blend": self._current.blend}
         before, after = (Retriever(replace(each.release, **parts)) for each in retrievers)
         rankings = [before.rank(queries, depth), after.rank(queries, depth)]
-        excluded = excluded_items(fold.histories, data.traits.repeats, None)
-        rankings.append(rank_all(after.by_popularity, data.available, excluded, depth))
+        rankings.append(
+            after.scorers.scoring(POPULAR, queries).ranked(Allowed(data.available), depth)
+        )
         old, new, trending = (fold.hits(ranking).by_user(metric) for ranking in rankings)
         if bootstrap(new - trending).high < 0 <= bootstrap(old - trending).high and (
             new.mean() < old.mean() * (1 - self._config.gate_tolerance)

@@ -10,7 +10,7 @@ import torch
 from recsys.common.storage import Columns
 from recsys.data.serving_data import ServingData
 from recsys.data.trends import TrendTable, decayed_counts
-from recsys.models.inference import embed_items
+from recsys.models.inference import embed_items, item_priors
 from recsys.models.towers import TwoTower
 from recsys.objectives.streaming import GapEstimate, StreamSampler
 from recsys.releases.edits import reencoded, with_ids
@@ -45,8 +45,7 @@ def update_full(
     )
     merged = merged.recounted()
     release = replace(
-        _journalled(current, arrivals),
-        model=model,
+        _journalled(current, arrivals).with_model(model),
         data=merged,
         item_vectors=embed_items(model, merged),
         sources=fitted({name: old.source for name, old in current.sources.items()}, merged),
@@ -71,9 +70,9 @@ def update_incremental(
     id_rows = merged.items.id_rows
     moved = np.flatnonzero(np.isin(id_rows, id_rows[arrived.items[arrivals.is_new]]))
     sources = refreshed(current.sources, merged, np.unique(arrived.items))
-    release = replace(_journalled(current, arrivals), model=model, sources=sources, optimizer=state)
-    release = reencoded(release, merged, moved)
-    release.item_vectors[:, -1] = embed_items(model, merged)[:, -1]
+    release = replace(_journalled(current, arrivals), sources=sources, optimizer=state)
+    release = reencoded(release.with_model(model), merged, moved)
+    release.item_vectors[:, -1] = item_priors(model, merged)
     return Updated(release, report | {"items_reencoded": len(moved)})
 
 

@@ -9,6 +9,7 @@ from recsys.common import paths
 from recsys.common.errors import RecsysError
 from recsys.common.storage import read_json, write_json
 from recsys.releases.gate import Check, GateConfig, Notes, data_checks, figures_of, is_same_data
+from recsys.releases.overrides import Overrides
 from recsys.releases.publishing import export_digest, serve, sound_notes, store_release
 from recsys.releases.store import SERVED, Store
 
@@ -21,9 +22,12 @@ class BrokenData(RecsysError):
 
 
 def publish(
-    root: Path, config: GateConfig, commit: str | None, is_experiment: bool
+    root: Path, config: GateConfig, commit: str | None, is_experiment: bool, catalogue_time: float
 ) -> tuple[Path, Notes]:
-    """Store the project's release and write `reports/gate.json`. Returns its folder and notes."""
+    """Store the project's release and write `reports/gate.json`. Returns its folder and notes.
+
+    `catalogue_time` is when the table of items was last written, in Unix seconds.
+    """
     store = Store(root / paths.STORE)
     folders = [root / paths.EXPORT, root / paths.INDEXES / paths.EXPORT.name, root / paths.TESTED]
     metrics, verdict = read_json(root / paths.METRICS), read_json(root / paths.DETAILS)
@@ -31,6 +35,7 @@ def publish(
         "kind": "experiment" if is_experiment else "pipeline",
         "export": export_digest(folders),
         "commit": commit,
+        "catalogue_time": catalogue_time,
         "figures": figures_of(read_json(root / paths.DATA_REPORT)),
         "test": {metric: metrics["test"][metric] for metric in verdict["headline"]},
         "loses": any(row["high"] < 0 for row in verdict["verdict"]),
@@ -65,14 +70,25 @@ def promote(store: Store, release: Path) -> Path:
     """Serve a release, with the updates and edits of the one that it replaces."""
     with store.locked():
         current = store.current()
-        served, figures = sound_notes(current), sound_notes(release).get("figures")
+        served, notes = sound_notes(current), sound_notes(release)
+        figures, written = notes.get("figures"), notes.get("catalogue_time")
         was_updated = served.get("kind") not in (None, "pipeline", "experiment")
         if current and current != release and was_updated:
             from recsys.updates.replay import replay
 
             if not figures or is_same_data(current, served.get("figures", {}), release, figures):
                 release = replay(store, current, release)
-        return serve(store, release)
+        release, overrides = serve(store, release), Overrides.load(store.root)
+        if (
+            overrides.columns
+            and current
+            and served
+            and written
+            and written > served.get("catalogue_time", 0)
+        ):
+            overrides.yield_to(current, release, written)
+            overrides.save(store.root)
+        return release
 
 
 def _quality_checks(
@@ -88,7 +104,10 @@ def _quality_checks(
     seen_to = served.get("updated_to", served.get("trained_to"))
     if new and new.begins and seen_to and new.begins > seen_to:
         targets, basis = pairing.sample_of(new.targets), "events that neither has seen"
-        lists = pairing.lists_of(Retriever.load(current), targets, metrics)
+        # The stored lists are from before any rule, so a new rule cannot hold a release back.
+        retriever = Retriever.load(current)
+        retriever = Retriever(retriever.release.without_rules(), retriever.index)
+        lists = pairing.lists_of(retriever, targets, metrics)
         rows = pairing.paired(lists, new.lists, targets, metrics)
     if not rows:
         before, after = served.get("loses", False), notes["loses"]

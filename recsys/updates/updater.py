@@ -23,6 +23,7 @@ from recsys.retrieval.tuning import write_index
 from recsys.training.config import Recipe
 from recsys.training.trained import stored_recipe
 from recsys.updates.arrivals import Updated, with_rows
+from recsys.updates.attributes import overrides_after
 from recsys.updates.config import UpdateConfig
 from recsys.updates.delivery import Delivery, read_catalogue, read_new
 
@@ -63,6 +64,8 @@ class Updater:
             release = Removals.load(self.store).applied_to(updated.release)
             index = partial(write_index, self.index, release)
             folder = derive(self.store, current, "full", None, release, index, **notes)
+            if items:
+                overrides_after(self.store, self.data, items, read.items.ids).save(self.store.root)
             self.store.activate(folder)
         self._announce(folder, events)
 
@@ -95,6 +98,7 @@ class Updater:
             current = load_release(self.store.root, for_writing=True)
             table = read_catalogue(self.data, current.data, path)
             folder = derive(self.store, current, "items", with_rows(current, table, Attributes()))
+            overrides_after(self.store, self.data, path, table.ids).save(self.store.root)
             if (removals := Removals.load(self.store)).items & set(table.ids):
                 removals.items -= set(table.ids)
                 removals.save(self.store)

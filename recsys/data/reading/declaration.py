@@ -10,6 +10,7 @@ from recsys.common.digests import json_digest
 from recsys.common.errors import ConfigError
 from recsys.common.settings import Count, NonNegative, Settings
 from recsys.data.dataset import Dataset
+from recsys.data.facets import FACET_KINDS, Facet, Facets
 from recsys.data.features import Features
 from recsys.data.reading.conditions import Condition
 from recsys.data.transforms import TRANSFER, Kind
@@ -159,6 +160,8 @@ class DataConfig(Settings):
     """Whether an item that the user already has is a target, and may be recommended."""
     item_features: FeatureSpecs = {}
     """Columns of `items`, each with its kind."""
+    item_filters: FeatureSpecs = {}
+    """Columns of `items` for rules alone, such as `stock: number`. No model reads them."""
     user_features: FeatureSpecs = {}
     """Columns of `users`, each with its kind."""
     context_features: FeatureSpecs = {}
@@ -190,6 +193,7 @@ class DataConfig(Settings):
     def _check_tables(self) -> Self:
         needs: list[tuple[str, Any, str, Any]] = [
             ("item_features", self.item_features, "items", self.items),
+            ("item_filters", self.item_filters, "items", self.items),
             ("available_column", self.available_column, "items", self.items),
             ("user_features", self.user_features, "users", self.users),
             ("weight_values", self.weight_values, "weight_column", self.weight_column),
@@ -199,6 +203,13 @@ class DataConfig(Settings):
         for key, value, needed, given in needs:
             if value and not given:
                 raise ValueError(f"data.{key} needs data.{needed}.")
+        for name, spec in self.item_filters.items():
+            if name in self.item_features:
+                raise ValueError(f"'{name}' is in data.item_features, which rules can read too.")
+            if spec.kind not in FACET_KINDS:
+                raise ValueError(
+                    f"data.item_filters.{name} must be one of {', '.join(FACET_KINDS)}."
+                )
         named = self.context_features.get(self.scenario_feature or "")
         if self.scenario is not None and not (named and named.kind == "category"):
             raise ValueError("data.scenario_feature must be a category in data.context_features.")
@@ -235,6 +246,18 @@ class DataConfig(Settings):
                 key: json_digest(self.model_dump(include=of)) for key, of in digests.items()
             },
         }
+
+    @property
+    def item_columns(self) -> dict[str, Feature]:
+        """What is read of each row of `items`."""
+        return self.item_features | self.item_filters
+
+    def empty_facets(self) -> Facets:
+        """Return the attributes that rules can name, with no item's values."""
+        kinds: dict[str, Any] = {name: spec.kind for name, spec in self.item_columns.items()}
+        return Facets(
+            {n: Facet(kind, self.time_zone) for n, kind in kinds.items() if kind in FACET_KINDS}
+        )
 
     @property
     def tables(self) -> list[Table]:

@@ -14,12 +14,14 @@ from recsys.data.reading.values import Values
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def read_histories(path: str, root: Path, has_types: bool = False) -> dict[str, list[Any]]:
-    """From `user_id,item_id` in time order. The columns `timestamp` and `event` are optional."""
+def read_histories(
+    path: str, root: Path, has_types: bool = False, key: str = "user_id"
+) -> dict[str, list[Any]]:
+    """From `key` and `item_id` in time order. The columns `timestamp` and `event` are optional."""
     table = Table(path=path)
     histories = defaultdict(list)
     with scratch_database() as db:
-        columns = ["user_id", "item_id"]
+        columns = [key, "item_id"]
         names = column_names(db, table, root, columns)
         timed, typed = "timestamp" in names, has_types and "event" in names
         more = ["timestamp"] * timed + ["event"] * typed
@@ -29,7 +31,7 @@ def read_histories(path: str, root: Path, has_types: bool = False) -> dict[str, 
             values.refuse(column, f"{text.cell(column)} IS NULL", "is empty.")
         time = values.time("timestamp") if timed else "NULL"
         kind = text.cell("event") if typed else "NULL"
-        query = f"SELECT {values.id('user_id')}, {values.id('item_id')}, {time}, {kind} FROM given"
+        query = f"SELECT {values.id(key)}, {values.id('item_id')}, {time}, {kind} FROM given"
         for user, item, at, name in db.run(query):
             moment = None if at is None else EPOCH + timedelta(microseconds=at // 1000)
             event = {"item_id": item, "time": moment, "type": name}

@@ -86,7 +86,7 @@ def read_tables(
     with scratch_database(config.time_zone) as db:
         accounts = read_events(db, config, root, settled["interactions"])
         items = read_attributes(
-            *(db, config, root, config.items, config.item_column, config.item_features),
+            *(db, config, root, config.items, config.item_column, config.item_columns),
             title=config.title_column,
             listed=config.available_column,
             spellings=settled["items"],

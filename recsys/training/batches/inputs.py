@@ -1,6 +1,7 @@
 """The towers' inputs in training, with some of them hidden as they may be in a request."""
 
 import numpy as np
+import torch
 
 from recsys.data.dataset import UNKNOWN, Dataset
 from recsys.data.features import Features
@@ -10,7 +11,7 @@ from recsys.data.ragged import ranges
 from recsys.models.config import ModelConfig
 from recsys.models.fields import FieldInputs
 from recsys.models.packing import pack
-from recsys.models.towers import UserInputs
+from recsys.models.towers import Packed, UserInputs
 from recsys.objectives.item_views import kept_values
 from recsys.training.batches.positions import Positions, Targets
 from recsys.training.batches.resident import Resident
@@ -74,7 +75,7 @@ class Inputs:
         contexts = np.where(dice.roll(keys) < rate, 0, dataset.context_rows[targets.stored])
         contexts, context_of = np.unique(contexts, return_inverse=True)
         return UserInputs(
-            histories=packed,
+            histories=Packed(*torch.from_numpy(packed)),
             slots=padded(np.where((events > 0) & self.reads_history, slots, -1), height),
             profiles=FieldInputs.of(self._profiles.take(users), id_rows),
             profile_of=padded(owners, height),

@@ -4,8 +4,7 @@ import numpy as np
 import torch
 
 from recsys.data.dataset import Dataset, Part
-from recsys.models.groups import Groups
-from recsys.models.towers import TwoTower
+from recsys.models.towers import Groups, TwoTower
 from recsys.training.config import Recipe
 from recsys.training.side_models.skipgram import skip_gram
 

@@ -1,7 +1,6 @@
 """Each item's most similar items, learned from training events."""
 
 import numpy as np
-import torch
 
 from recsys.data.dataset import Dataset, Part
 from recsys.data.histories import Histories
@@ -23,9 +22,9 @@ def similar_items(dataset: Dataset, method: str, seed: int) -> np.ndarray:
         return np.where(found["weights"] > 0, found["neighbours"], items[:, None])
     table = unit(
         skip_gram(histories, items[:, None], DIMENSION, EPOCHS, seed, dataset.traits.ordered)
-    )
-    candidates = dataset.frequent_items()
-    vectors = table[torch.from_numpy(candidates)]
+    ).numpy()
+    candidates = np.flatnonzero(dataset.frequent_items())
+    vectors = table[candidates]
     itself = Histories(np.arange(len(items) + 1), items)
     nearest = rank_among(
         lambda block: table[block] @ vectors.T, candidates, itself, NEIGHBOURS
