@@ -20,6 +20,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PIP) --editable .
 	touch $@
 
-$(VENV)/.installed-dev: $(VENV)/.installed
+$(VENV)/.installed-dev: $(VENV)/.installed torchrec-cpu.txt
 	$(PIP) --editable ".[dev,hnswlib,milvus-lite,onnx,text]"
+	$(PIP) --no-deps --requirement torchrec-cpu.txt
 	touch $@

@@ -5,17 +5,39 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
+import psutil
 import pytest
 import torch
-from helpers import cli, config_of, free_port, random_dataset, run, started, wait_for
+from helpers import (
+    cli,
+    config_of,
+    free_port,
+    from_files,
+    random_dataset,
+    random_log,
+    run,
+    shop_log,
+    shop_project,
+    started,
+    table,
+    wait_for,
+    write_rows,
+)
+from safetensors import safe_open
 from safetensors.torch import load_file
 
+from recsys import Retriever
 from recsys.project.params_file import write_values
+from recsys.releases.release import Release
+from recsys.training import shortlist, validation
 from recsys.training.batches.builder import Batches, Cursor
 from recsys.training.defaults import resolve
 from recsys.training.preparation import initial_model, trend_table
 from recsys.training.scoring import batch_loss
+from recsys.training.validation import Validator
 
 # Dropout's masks follow the shapes, and so differ with the number of devices.
 SAME = {"model.dropout": 0, "negatives.in_batch": 0.5, "train.resample": 0.3, "train.epochs": 1}
@@ -72,7 +94,8 @@ def test_two_nodes_resume_from_the_checkpoint_of_the_first(project, tmp_path):
     shutil.rmtree(other / "artifacts/model")
     alone = (
         "from recsys.config import Config\nfrom recsys.stages import train\n"
-        "train._lead(Config.load(), train.Dataset.load(train.paths.DATA), None)"
+        "config = Config.load()\ndataset = train.Dataset.load(train.paths.DATA)\n"
+        "train._record(config, train._train(config, dataset, None, len), train.Tracker())"
     )
     run(project, sys.executable, "-c", alone)
     expected = result(project)
@@ -86,3 +109,57 @@ def test_two_nodes_resume_from_the_checkpoint_of_the_first(project, tmp_path):
             second.terminate()
     assert not (other / "artifacts/model").exists()
     torch.testing.assert_close(result(project), expected, atol=2e-3, rtol=1e-3)
+
+
+def test_shards_resume_and_give_the_release_that_whole_tables_do(tmp_path, monkeypatch):
+    rows = shop_log(users=60)
+    rows += [[f"late{n}", "novelty", rows[-1][2], "purchase"] for n in range(3)]
+    values = SAME | {"train.epochs": 4, "model.user_id": True, "sources": ["popularity"]}
+    monkeypatch.chdir(project := shop_project(tmp_path, rows, values))
+    for stage in ("prepare", "train", "export"):
+        cli("stage", stage)
+    files = [f"artifacts/{folder}/model.safetensors" for folder in ("model", "snapshot", "export")]
+    files.append("artifacts/export/optimizer.safetensors")
+    expected = [{name: t.clone() for name, t in load_file(file).items()} for file in files]
+    curves = table(Path("reports/curves.csv").read_text())
+
+    write_values(project, {"train.devices": 2, "train.shard": True, "train.checkpoint_seconds": 0})
+    with started(project, "recsys", "stage", "train") as process:
+        wait_for(
+            lambda: process.poll() or any(map(has_best, project.glob("*/checkpoints/train/[!.]*")))
+        )
+        for child in psutil.Process(process.pid).children(recursive=True):
+            child.kill()
+    assert "Resuming in epoch" in run(project, "recsys", "stage", "train")
+    cli("stage", "export")
+    torch.testing.assert_close([*map(load_file, files)], expected, atol=5e-3, rtol=1e-3)
+    for found, wanted in zip(table(Path("reports/curves.csv").read_text()), curves, strict=True):
+        assert float(found["ndcg@10"]) == pytest.approx(float(wanted["ndcg@10"]), rel=0.02)
+    assert len(Retriever.load("artifacts/export").recommend("u7").items) == 10
+
+
+def has_best(checkpoint):
+    with safe_open(checkpoint, "pt") as file:
+        return "best:items.fields.ids.weight" in file.keys()  # noqa: SIM118
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_validation_from_a_shortlist_gives_the_figures_of_the_whole_catalogue(
+    tmp_path, monkeypatch, repeats
+):
+    header, *rows = random_log(items=700, events=4000)
+    write_rows(
+        tmp_path / "log.csv", [header, *([f"u{n % 299}", *row[1:]] for n, row in enumerate(rows))]
+    )
+    dataset = from_files(tmp_path, time_column="timestamp", repeats=repeats).dataset
+    recipe = resolve(
+        config_of({"train.validation_users": 25, "train.monitor": "ndcg@5"}).recipe, dataset
+    )
+    model, validate = initial_model(dataset, recipe).eval(), Validator(dataset, recipe.train)
+    data, queries = validate._data, validate._queries
+    expected, lists = validate(model), Retriever(Release.build(model, data)).rank(queries, 6).items
+    monkeypatch.setattr(validation, "SHORTLIST_ABOVE", 0)
+    monkeypatch.setattr(shortlist, "ITEMS_AT_ONCE", 99)
+    kept = shortlist.shortlist(model, data, queries, 6)
+    assert np.isin(lists, kept).all() and len(kept) < len(data.items)
+    assert validate(model) == pytest.approx(expected)

@@ -12,6 +12,7 @@ from recsys.blend.rules import Condition, Rules
 from recsys.common.errors import QueryError, suggest
 from recsys.data.facets import Facet, Facets
 from recsys.data.periods import DURATION, UNITS
+from recsys.sources.ranking import Allowed
 
 AGE = re.compile(f"{DURATION.pattern} ago")
 
@@ -42,20 +43,19 @@ class Matcher:
     def check(self, rules: Rules) -> None:
         """Raise for a rule that the attributes, which hold no item yet, do not suit."""
         for where in (rules.where, *(boost.where for boost in rules.boost)):
-            self.narrowed(np.zeros(0, dtype=bool), where)
+            self.narrowed(Allowed(np.zeros(0, dtype=bool)), where)
         for name in rules.max_per:
             self.capped(name)
 
-    def narrowed(self, mask: np.ndarray, where: Mapping[str, Condition]) -> np.ndarray:
-        """Return a copy of the [items] mask without the items that fail a condition."""
-        mask = mask.copy()
+    def narrowed(self, allowed: Allowed, where: Mapping[str, Condition]) -> Allowed:
+        """Return the allowed items that meet every condition."""
         for name, condition in where.items():
             if condition.any_of is not None:
-                mask &= mask_of(len(mask), self._having(name, condition.any_of))
+                allowed = allowed.among(self._having(name, condition.any_of))
             if (span := self._span(name, condition)) is not None:
-                mask &= mask_of(len(mask), self.facet(name).between(*span))
-            mask[self._having(name, condition.none_of)] = False
-        return mask
+                allowed = allowed.among(self.facet(name).between(*span))
+            allowed = allowed.without(self._having(name, condition.none_of))
+        return allowed
 
     def _having(self, name: str, values: list[str]) -> np.ndarray:
         facet, found = self.facet(name), [np.zeros(0, dtype=np.int32)]
@@ -98,13 +98,6 @@ class Matcher:
             pass
         example = "2025-03-01, 2025-03-01T12:00 or '7d ago'" if facet.kind == "date" else "4.5"
         raise QueryError(f"'{name}' is a {facet.kind}. Write one like {example}, not {text!r:.80}.")
-
-
-def mask_of(count: int, items: np.ndarray) -> np.ndarray:
-    """Return [count] True at these items."""
-    mask = np.zeros(count, dtype=bool)
-    mask[items] = True
-    return mask
 
 
 def _moments(text: str, time_zone: str, now: float) -> tuple[float, float]:

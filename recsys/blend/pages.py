@@ -1,6 +1,7 @@
 """Filling a page place by place: past earlier pages, under the caps, with places for new items."""
 
 import zlib
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 
@@ -10,6 +11,8 @@ from recsys.blend.policy import Policy
 from recsys.blend.scoring import Scoring
 from recsys.sources.ranking import Ranking
 
+DEEP = 512
+"""Past this depth, barring what the caps rule out is cheaper than going through it."""
 NEW_CANDIDATES = 1024
 """Of more new items than this, each query considers a sample of its own."""
 Scored = Iterator[tuple[int, float]]
@@ -38,10 +41,10 @@ def pages(
         page = _Page(policy, shown)
         best = page.best(ranking, row, len(shown) + k, rescore)
         new = _new_items(scoring, row, policy)
-        for place, wants_new in enumerate(is_reserved.tolist()):
+        for wants_new in is_reserved.tolist():
             if not page.add(chain(new, best) if wants_new else best):
                 break
-            is_placed[row, place] = np.isnan(page.scores[-1]) if wants_new else False
+        is_placed[row, : len(page.items)] = np.isnan(page.scores)
         scores = _falling(page.scores, ranking.scores[row, 0])
         result.items[row, : len(scores)], result.scores[row, : len(scores)] = page.items, scores
     return result, is_placed
@@ -52,29 +55,35 @@ class _Page:
 
     def __init__(self, policy: Policy, shown: Collection[int]) -> None:
         self._policy, self._taken = policy, set(shown)
-        self._caps: list[tuple[Callable[[int], list[int]], int, dict[int, int]]] = [
-            (facet.codes_of, most, {}) for facet, most in policy.caps
-        ]
+        self._caps = [(facet, most, Counter[int](), set[int]()) for facet, most in policy.caps]
+        """Each with the uses of its labels, and those that are used up."""
         self.items: list[int] = []
         self.scores: list[float] = []
 
     def add(self, offered: Scored) -> bool:
         """Take the first offered item that there is room for, and tell whether there was one."""
         for item, score in offered:
-            if item in self._taken:
-                continue
-            uses = [(used, code, most) for of, most, used in self._caps for code in of(item)]
-            if all(used.get(code, 0) < most for used, code, most in uses):
-                for used, code, _ in uses:
-                    used[code] = used.get(code, 0) + 1
+            if item not in self._taken and self._has_room(item):
+                for facet, most, uses, full in self._caps:
+                    for code in facet.codes_of(item):
+                        uses[code] += 1
+                        if uses[code] == most:
+                            full.add(code)
                 self._taken.add(item)
                 self.items.append(item)
                 self.scores.append(score)
                 return True
         return False
 
+    def _has_room(self, item: int) -> bool:
+        # A generator here would double the time of a page.
+        for facet, _, _, full in self._caps:
+            if full and not full.isdisjoint(facet.codes_of(item)):
+                return False
+        return True
+
     def best(self, ranking: Ranking, row: int, depth: int, rescore: Rescore) -> Scored:
-        """Yield the query's ranking, and then deeper ones without what the caps bar by then."""
+        """Yield the query's ranking, and then ever deeper ones."""
         alone = None
         while True:
             count = int(np.count_nonzero(ranking.items[row] >= 0))
@@ -82,13 +91,12 @@ class _Page:
             yield from zip(items.tolist(), scores.tolist(), strict=True)
             if count < depth:
                 return
-            alone, depth, row = alone or rescore(row), 2 * depth, 0
-            ranking = self._policy.ranked(alone, depth, self._barred())
+            alone, depth, row = alone or rescore(row), max(4 * depth, 256), 0
+            ranking = self._policy.ranked(alone, depth, self._barred() if depth > DEEP else None)
 
     def _barred(self) -> np.ndarray:
         barred = [np.fromiter(self._taken, dtype=int)]
-        for (facet, most), (_, _, used) in zip(self._policy.caps, self._caps, strict=True):
-            barred += [facet.between(code, code) for code, count in used.items() if count == most]
+        barred += [facet.between(code, code) for facet, *_, full in self._caps for code in full]
         return np.concatenate(barred)
 
 

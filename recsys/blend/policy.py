@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recsys.blend.conditions import Matcher, mask_of
+from recsys.blend.conditions import Matcher
 from recsys.blend.rules import Rules
 from recsys.blend.scoring import Scoring
 from recsys.common.errors import QueryError
@@ -29,18 +29,16 @@ class Policy:
     unknown_values: dict[str, list[str]]
 
     @classmethod
-    def of(cls, rules: Rules, data: ServingData, mask: np.ndarray, now: float) -> "Policy":
-        """Apply the rules to the items of the [items] mask, at `now` in Unix seconds."""
+    def of(cls, rules: Rules, data: ServingData, allowed: Allowed, now: float) -> "Policy":
+        """Apply the rules to the allowed items, at `now` in Unix seconds."""
         matcher = Matcher(data.facets, now)
-        mask = matcher.narrowed(mask, rules.where)
-        if rules.deny:
-            mask &= ~named_items(data, rules.deny)
-        masks = {1.0: mask}
+        allowed = matcher.narrowed(allowed, rules.where).without(named_items(data, rules.deny))
+        masks = {1.0: allowed.mask}
         for boost in rules.boost:
-            chosen = matcher.narrowed(mask, boost.where)
-            chosen &= True if boost.items is None else named_items(data, boost.items)
-            masks = _divided(masks, chosen, boost.by)
-        allowed = Allowed(mask)
+            chosen = (
+                allowed if boost.items is None else allowed.among(named_items(data, boost.items))
+            )
+            masks = _divided(masks, matcher.narrowed(chosen, boost.where).mask, boost.by)
         tiers = [(factor, Allowed(of)) for factor, of in masks.items() if rules.boost]
         caps = [(matcher.capped(name), most) for name, most in rules.max_per.items() if most]
         share = rules.new_items or 0
@@ -50,8 +48,7 @@ class Policy:
         """Return at least the best k by boosted score, less the `barred` items, before any cap."""
         rankings = []
         for factor, allowed in self.tiers:
-            if barred is not None:
-                allowed = Allowed(allowed.mask & ~mask_of(len(allowed.mask), barred))
+            allowed = allowed if barred is None else allowed.without(barred)
             found = scoring.ranked(allowed, k, with_spares=bool(self.caps))
             scores = found.scores if factor == 1 else scoring.raised(found.scores, factor)
             rankings.append(Ranking(found.items, scores))
@@ -65,9 +62,9 @@ class Policy:
 
 
 def named_items(data: ServingData, ids: list[str]) -> np.ndarray:
-    """Return an [items] mask of those of the ids that the release has."""
+    """Return the positions of those of the ids that the release has."""
     items = data.items.find(ids)
-    return mask_of(len(data.items), items[items >= 0])
+    return items[items >= 0]
 
 
 def _divided(

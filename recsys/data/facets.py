@@ -44,22 +44,28 @@ class Facet:
         code = self._codes.get(label_key(label), -1)
         return self.between(code, code)
 
-    def codes_of(self, item: int) -> list[int]:
+    def codes_of(self, item: int) -> Sequence[int]:
         """Return the positions in `labels` of an item's labels."""
         offsets, codes = self._by_item
-        return codes[offsets[item] : offsets[item + 1]].tolist() if item + 1 < len(offsets) else []
+        return codes[offsets[item] : offsets[item + 1]] if item + 1 < len(offsets) else []
 
     def replacing(self, items: np.ndarray, cells: Sequence[Any]) -> "Facet":
         """Return a copy in which each of the distinct `items` has its cell's value, or none."""
-        codes, key = dict(self._codes), cache(label_key)
-        if self.has_labels:
-            lists = [[cell] if isinstance(cell, str) else cell or [] for cell in cells]
-            keys = [dict.fromkeys(map(key, labels)) for labels in lists]
-            values = np.array([codes.setdefault(k, len(codes)) for own in keys for k in own], float)
-            owners = np.repeat(items, np.array([len(own) for own in keys], dtype=int))
+        codes = dict(self._codes)
+        code = cache(lambda label: codes.setdefault(label_key(label), len(codes)))
+        if self.kind == "tags":
+            lists = ([cell] if isinstance(cell, str) else cell or () for cell in cells)
+            tags = [tuple(dict.fromkeys(map(code, labels))) for labels in lists]
+            items_of, cells = (
+                np.repeat(items, np.array([*map(len, tags)], dtype=int)),
+                [*chain(*tags)],
+            )
+        elif self.kind == "category":
+            items_of, cells = items, [None if cell is None else code(cell) for cell in cells]
         else:
-            values = np.array(cells, dtype=float)
-            owners, values = items[~np.isnan(values)], values[~np.isnan(values)]
+            items_of = items
+        values = np.array(cells, dtype=float)
+        owners, values = items_of[~np.isnan(values)], values[~np.isnan(values)]
         order, is_kept = (
             np.argsort(values, kind="stable"),
             ~np.isin(self.items, items, kind="table"),

@@ -97,6 +97,8 @@ class Features:
         return self.offsets[bags], self.offsets[bags + 1]
 
     def take(self, rows: np.ndarray) -> "Features":
+        if not self.fields:
+            return Features([], self.offsets, self.tokens, self.weights, self.vectors[rows])
         starts, stops = self.spans(rows)
         flat = ranges(starts, stops)
         offsets = offsets_of(stops - starts)

@@ -92,6 +92,8 @@ class Histories:
 
     def last(self, count: int) -> "Histories":
         """Keep the latest `count` events of each history."""
+        if len(self.items) <= count:
+            return self
         stops = self.offsets[1:]
         return self.cut(np.maximum(self.offsets[:-1], stops - count), stops)
 

@@ -6,7 +6,7 @@ import numpy as np
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """[n] lengths to [n + 1] offsets."""
     offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    lengths.cumsum(out=offsets[1:])
     return offsets
 
 
@@ -16,7 +16,7 @@ def owners_of(lengths: np.ndarray) -> np.ndarray:
     >>> owners_of(np.array([2, 0, 1]))
     array([0, 0, 2])
     """
-    return np.repeat(np.arange(len(lengths)), lengths)
+    return np.arange(len(lengths)).repeat(lengths)
 
 
 def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
@@ -25,9 +25,12 @@ def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     >>> ranges(np.array([5, 0]), np.array([7, 3]))
     array([5, 6, 0, 1, 2])
     """
+    if len(starts) == 1:
+        # A lone request passes here several times.
+        return np.arange(starts[0], stops[0], dtype=np.int64)
     lengths = stops - starts
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
 
 
 def points_in_ranges(
@@ -73,8 +76,10 @@ def find_pairs(
     The [Q] `rows` count from 0 unless they are given.
     """
     wanted = (np.arange(len(candidates)) if rows is None else rows)[:, None] << 32 | candidates
-    places = np.searchsorted(pairs, wanted)
-    return np.where(np.append(pairs, -2)[places] == wanted, places, -1)
+    if not len(pairs):
+        return np.full(wanted.shape, -1)
+    places = pairs[:-1].searchsorted(wanted)
+    return np.where(pairs[places] == wanted, places, -1)
 
 
 def along_rows(table: np.ndarray, columns: np.ndarray) -> np.ndarray:

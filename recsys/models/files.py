@@ -11,6 +11,7 @@ from recsys.models.spec import ModelSpec
 from recsys.models.towers import TwoTower
 
 FORMAT = 3
+WEIGHTS = "model.safetensors"
 
 
 def weights_of(model: TwoTower) -> Columns:
@@ -20,15 +21,20 @@ def weights_of(model: TwoTower) -> Columns:
 
 def save_model(model: TwoTower, folder: Path) -> None:
     """Write a model's spec and weights into a folder."""
-    write_json(folder / "model.json", {"format": FORMAT, **model.spec.model_dump(mode="json")})
-    save_arrays(weights_of(model), folder / "model.safetensors")
+    save_spec(model.spec, folder)
+    save_arrays(weights_of(model), folder / WEIGHTS)
+
+
+def save_spec(spec: ModelSpec, folder: Path) -> None:
+    """Write `model.json`."""
+    write_json(folder / "model.json", {"format": FORMAT, **spec.model_dump(mode="json")})
 
 
 def load_model(folder: Path) -> TwoTower:
     """Read what `save_model` wrote."""
     stored = read_json(folder / "model.json")
     check_format(stored.get("format"), FORMAT, folder / "model.json")
-    return build_model(ModelSpec.model_validate(stored), load_file(folder / "model.safetensors"))
+    return build_model(ModelSpec.model_validate(stored), load_file(folder / WEIGHTS))
 
 
 def build_model(spec: ModelSpec, weights: dict[str, torch.Tensor]) -> TwoTower:

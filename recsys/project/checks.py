@@ -32,10 +32,11 @@ def check_and_stamp(config: Config) -> None:
         [*custom, *transfer_files(config), *([] if config.data.folder else input_files(config))],
     )
     mining = config.recipe.mining
+    refits = recipe.train.shard and plan.release.model_dump(exclude={"portable"})
     stamps = {
         "prepare": data_fingerprint(config),
         # Composed sections are stamped, as DVC does not see the files that Hydra's defaults name.
-        "train": json_digest([training_fingerprint(recipe), recipe.dump()]),
+        "train": json_digest([training_fingerprint(recipe), recipe.dump(), refits]),
         "export": json_digest(
             [training_fingerprint(recipe), plan.dump(), files_digest(custom_files(assembling))]
         ),

@@ -90,6 +90,7 @@ class Overrides:
             facet = facets.get(name, Facet(column.kind, column.time_zone))
             if facet.has_labels == Facet(column.kind).has_labels:
                 items = data.items.find(column.ids)
+                facet = replace(facet, kind="tags") if column.kind == "tags" else facet
                 facets[name] = facet.replacing(
                     items[items >= 0], [*compress(column.cells, items >= 0)]
                 )

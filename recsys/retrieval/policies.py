@@ -7,6 +7,7 @@ from recsys.blend.policy import Policy, named_items
 from recsys.blend.rules import Rules
 from recsys.data.serving_data import ServingData
 from recsys.retrieval.requests import ListRequest
+from recsys.sources.ranking import Allowed
 
 KEPT = 16
 SHARED = {"where", "max_per", "boost", "new_items", "allow"}
@@ -33,7 +34,7 @@ class Policies:
 
 
 def _policy(defaults: Rules, data: ServingData, key: str, now: int) -> Policy:
-    request, mask = ListRequest.model_validate_json(key), data.recommendable()
+    request, allowed = ListRequest.model_validate_json(key), Allowed(data.recommendable())
     if request.allow is not None:
-        mask = mask & named_items(data, request.allow)
-    return Policy.of(request.over(defaults), data, mask, now)
+        allowed = allowed.among(named_items(data, request.allow))
+    return Policy.of(request.over(defaults), data, allowed, now)

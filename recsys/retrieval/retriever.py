@@ -156,7 +156,7 @@ class Retriever:
             policy = self._policies.of(Request())
         else:
             policy = Policy.of(
-                self.release.rules, self.data, allowed, self.data.newest_time / SECOND
+                self.release.rules, self.data, Allowed(allowed), self.data.newest_time / SECOND
             )
         return self._ranked(queries, self.scorers.answerers(queries), policy, k, denied)
 
@@ -229,7 +229,7 @@ class Retriever:
                 return self.scorers.scoring(name, queries, denied)
             return self.scorers.scoring(name, queries.take(rows), denied and denied.take(rows))
 
-        for name in set(answerers.tolist()):
+        for name in dict.fromkeys(answerers.tolist()):
             own = np.flatnonzero(answerers == name)
             for block in blocks_of(len(own), len(self.data.items), k + len(shown)):
                 rows = own[block]

@@ -72,6 +72,24 @@ class Allowed:
         """[count] sorted."""
         return np.flatnonzero(self.mask)
 
+    def among(self, items: np.ndarray) -> "Allowed":
+        """Return those of these items that are allowed."""
+        kept, mask = items[self.mask[items]], np.zeros(len(self.mask), dtype=bool)
+        mask[kept] = True
+        narrowed = Allowed(mask)
+        if len(kept) == narrowed.count < len(mask) / 32:
+            # Sorting a few is faster than searching the mask for them.
+            narrowed.items = np.sort(kept)
+        return narrowed
+
+    def without(self, items: np.ndarray) -> "Allowed":
+        """Return the allowed items but these."""
+        if not len(items):
+            return self
+        mask = self.mask.copy()
+        mask[items] = False
+        return Allowed(mask)
+
     def rows_of(self, table: np.ndarray) -> np.ndarray:
         """Return the allowed rows of an [items, ...] array."""
         if id(table) in self._rows:

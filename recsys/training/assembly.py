@@ -16,7 +16,6 @@ import numpy as np
 from recsys.blend.blend import Blend
 from recsys.blend.config import Learned, Selection
 from recsys.blend.examples import Examples
-from recsys.common.logs import quiet
 from recsys.common.paths import SELECTION
 from recsys.common.storage import write_json
 from recsys.data.dataset import Dataset, Part
@@ -27,7 +26,7 @@ from recsys.sources.base import fitted
 from recsys.training.blend_examples import basket_blend, user_examples
 from recsys.training.config import Plan
 from recsys.training.hardware import set_up_cpu
-from recsys.training.refit import refit
+from recsys.training.refit import Refits
 from recsys.training.source_tuning import tuned_sources
 from recsys.training.trained import Trained
 
@@ -48,6 +47,8 @@ class Assembly:
     """A folder from which killed refits resume."""
     explains: bool = True
     """Whether the selection also has the blend without each source."""
+    stored: Path | None = None
+    """A folder that holds the refits, if they were trained on shards."""
 
     @cached_property
     def validation(self) -> Release:
@@ -63,34 +64,26 @@ class Assembly:
     @cached_property
     def snapshot(self) -> Release:
         """What would have been served as the test began."""
-        data = ServingData.as_of(self.dataset, Part.TEST)
-        if self._is_refitted_for_test:
-            data = ServingData.as_of(self._later, Part.VALIDATION)
-        return self._finished(self._release(self._tested, data), self.selection.blend)
+        dataset = self.refits.tested_dataset
+        data = ServingData.as_of(dataset, Part.TEST if dataset is self.dataset else Part.VALIDATION)
+        return self._finished(self._release(self.refits.tested, data), self.selection.blend)
 
     @cached_property
     def served(self) -> Release:
         """What knows every event."""
-        data, blend = ServingData.as_of(self._served_dataset, Part.END), self.selection.blend
+        data, blend = ServingData.as_of(self.refits.served_dataset, Part.END), self.selection.blend
         if isinstance(self.plan.blend, Learned) and blend and blend.weights:
             sees_validation = self.dataset.traits.test_sees_validation
-            later = self._examples_of(self.snapshot, self._later) if sees_validation else []
+            later = self._examples_of(self.snapshot, self.refits.later) if sees_validation else []
             examples = Examples.join([*self._examples, *later])
             blend = self.plan.blend.learn(examples, self.selection.anchor).blend()
         has_sources = blend or self._basket_blend
         release = (
-            self._release(self.final, data)
+            self._release(self.refits.served, data)
             if has_sources
-            else Release.build(self.final.model, data)
+            else Release.build(self.refits.served.model, data)
         )
         return replace(self._finished(release, blend), is_portable=self.plan.release.portable)
-
-    @cached_property
-    def final(self) -> Trained:
-        """The weights that are served."""
-        if not self.plan.release.refit:
-            return self.trained
-        return self._refit(self._tested, self._tested_dataset, self._served_dataset, "end")
 
     def save(self, validation: Path, snapshot: Path, served: Path, digest: str) -> None:
         """Write the three releases. `digest` is that of the dataset."""
@@ -98,42 +91,18 @@ class Assembly:
             # A file of a source that is now off would be taken for part of the release.
             shutil.rmtree(folder, ignore_errors=True)
         write_json(validation / SELECTION, self.selection.model_dump())
-        self.final.save(served)
+        self.refits.served.save(served)
         for release, folder, seen in [
             (self.validation, validation, self.dataset),
-            (self.snapshot, snapshot, self._tested_dataset),
-            (self.served, served, self._served_dataset),
+            (self.snapshot, snapshot, self.refits.tested_dataset),
+            (self.served, served, self.refits.served_dataset),
         ]:
             replace(release, notes={"data": digest, "trained_to": seen.trained_to}).save(folder)
 
     @cached_property
-    def _later(self) -> Dataset:
-        return self.dataset.advanced()
-
-    @property
-    def _tested_dataset(self) -> Dataset:
-        return self._later if self._is_refitted_for_test else self.dataset
-
-    @cached_property
-    def _served_dataset(self) -> Dataset:
-        return self._later.advanced() if self.plan.release.refit else self.dataset
-
-    @property
-    def _is_refitted_for_test(self) -> bool:
-        return self.plan.release.refit and self.dataset.traits.test_sees_validation
-
-    @cached_property
-    def _tested(self) -> Trained:
-        if not self._is_refitted_for_test:
-            return self.trained
-        return self._refit(self.trained, self.dataset, self._later, "test")
-
-    def _refit(self, earlier: Trained, seen: Dataset, dataset: Dataset, name: str) -> Trained:
-        logger.info("Training on the events up to the %s.", name)
-        checkpoint = self.checkpoints and self.checkpoints / f"{name}.safetensors"
-        first_new = seen.bounds[:, Part.VALIDATION]
-        with quiet("recsys.training.callbacks"):
-            return refit(earlier, first_new, dataset, self.plan.release, self.hard, checkpoint)
+    def refits(self) -> Refits:
+        given = self.dataset, self.trained, self.plan.release, self.hard
+        return Refits(*given, self.checkpoints, self.stored)
 
     @cached_property
     def _unblended(self) -> Release:

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from recsys.common.errors import TrainingError
 from recsys.training.batches.step import Step
 from recsys.training.checkpoint import save_checkpoint
+from recsys.training.distributed import from_each
 from recsys.training.module import RetrievalModule
 from recsys.training.validation import Validator, refuse_collapse
 
@@ -84,8 +85,10 @@ class Validation(pl.Callback):
                 refuse_collapse(progress.curves[-COLLAPSE_PATIENCE:])
             highest = max(earlier[config.monitor] for earlier in progress.curves)
             if row[config.monitor] >= highest - self._validate.noise(highest):
-                weights = model.state_dict().items()
-                progress.best = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
+                # The last epoch's weights stay where they are, and need no copy.
+                weights = model.state_dict().items() if row["epoch"] < config.epochs else ()
+                progress.best.clear()
+                progress.best |= {name: tensor.to("cpu", copy=True) for name, tensor in weights}
                 progress.best_epoch = int(row["epoch"])
         module.log_dict({name: value for name, value in row.items() if name != "epoch"})
 
@@ -108,11 +111,13 @@ class Checkpoints(pl.Callback):
         self._save_if_due()
 
     def _save_if_due(self) -> None:
-        if (start := time.monotonic()) >= self._due:
+        start, tables = time.monotonic(), self._module.tables
+        if any(from_each(start >= self._due) if tables else [start >= self._due]):
             progress = self._module.progress
             progress = replace(progress, losses=progress.losses + self._losses.unread())
-            if math.isfinite(sum(progress.losses)):
-                save_checkpoint(self._path, progress, self._module.live_tensors())
+            is_finite = math.isfinite(sum(progress.losses))
+            if all(from_each(is_finite) if tables else [is_finite]):
+                save_checkpoint(self._path, progress, self._module.live_tensors(), tables)
             # A large model is saved less often, so that saving stays a small part of the time.
             seconds = self._module.recipe.train.checkpoint_seconds
             self._due = time.monotonic() + seconds * max(1, time.monotonic() - start)

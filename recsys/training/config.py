@@ -63,6 +63,8 @@ class TrainConfig(Settings):
     """Machines that share it."""
     leader: str | None = Field(default=None, pattern=r"^[\w.-]+:\d{1,5}$")
     """With several nodes: `host:port` of the first, at which they meet."""
+    shard: bool = False
+    """Whether they divide the id tables' rows among them. It needs the `torchrec` extra."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """For matrix products in training. `auto` takes bfloat16 where the hardware has it."""
     checkpoint_seconds: NonNegative = 20.0
@@ -72,6 +74,8 @@ class TrainConfig(Settings):
     def _nodes_can_meet(self) -> Self:
         if self.nodes > 1 and not self.leader:
             raise ValueError("train.nodes needs train.leader, such as 10.0.0.1:29500.")
+        if self.shard and self.devices * self.nodes == 1:
+            raise ValueError("train.shard needs train.devices or train.nodes above 1.")
         return self
 
 

@@ -1,11 +1,13 @@
 """Training on several devices, as one `torchrun` process for each."""
 
+import json
 import os
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -64,10 +66,7 @@ def joined(config: TrainConfig, job: str) -> Iterator[None]:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
     try:
-        own = torch.tensor(list(job.encode()))
-        everyone = [torch.empty_like(own) for _ in range(started)]
-        distributed.all_gather(everyone, own)
-        if not all(own.equal(other) for other in everyone):
+        if set(from_each(job)) != {job}:
             raise ConfigError("The nodes differ in their params, prepared data or recsys version.")
         yield
         distributed.barrier()
@@ -79,3 +78,16 @@ def follow_leader(tensors: Iterable[Tensor]) -> None:
     """Overwrite them with the first process's."""
     for tensor in tensors if ranks() > 1 else ():
         distributed.broadcast(tensor.detach(), 0)
+
+
+def from_each(value: Any) -> list[Any]:
+    """Return every process's value, in their order. It travels as JSON, and never as a pickle."""
+    if ranks() == 1:
+        return [value]
+    text = json.dumps(value).encode()
+    size = torch.tensor(len(text))
+    distributed.all_reduce(size, distributed.ReduceOp.MAX)
+    own = torch.frombuffer(bytearray(text.ljust(int(size))), dtype=torch.uint8)
+    everyone = [torch.empty_like(own) for _ in range(ranks())]
+    distributed.all_gather(everyone, own)
+    return [json.loads(each.numpy().tobytes()) for each in everyone]

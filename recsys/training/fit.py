@@ -4,7 +4,7 @@ import logging
 import signal
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from torch import distributed, nn
 
 from recsys.common.errors import ConfigError
 from recsys.data.dataset import Dataset, Part
+from recsys.models.fields import tables_left_empty
 from recsys.training.auxiliary import contrast_tasks
 from recsys.training.batches.builder import Batches
 from recsys.training.batches.step import Step
@@ -32,6 +33,7 @@ from recsys.training.distributed import rank, ranks
 from recsys.training.hardware import device_of, set_up_cpu, uses_bfloat16
 from recsys.training.module import RetrievalModule
 from recsys.training.preparation import initial_model, trend_table, weighted
+from recsys.training.shards import shard
 from recsys.training.side_models.finishing import finish
 from recsys.training.trained import Trained
 from recsys.training.validation import Validator
@@ -58,12 +60,18 @@ def fit(
         )
     set_up_cpu(recipe.train)
     device = device_of(recipe.train)
-    model = initial_model(dataset, recipe.towers_only()).to(device)
+    is_sharded = recipe.train.shard and ranks() > 1
+    with tables_left_empty() if is_sharded else nullcontext():
+        model = initial_model(dataset, recipe.towers_only())
+    if is_sharded:
+        shard(model, dataset, device)
+    model.to(device)
     module = RetrievalModule(
         model, recipe, [task.to(device) for task in contrast_tasks(dataset, recipe)]
     )
     has_validation = (dataset.bounds[:, Part.TEST] > dataset.bounds[:, Part.VALIDATION]).any()
-    validator = Validator(dataset, recipe.train) if has_validation and rank() == 0 else None
+    validates = has_validation and (is_sharded or rank() == 0)
+    validator = Validator(dataset, recipe.train) if validates else None
     trends = trend_table(dataset, recipe)
     batches = Batches(
         weighted(dataset, recipe.train),
@@ -92,7 +100,11 @@ def run(
     module.resume(checkpoint)
     progress, losses = module.progress, LossCurve(module)
     own = [losses, Validation(module, validator)]
-    own += [Checkpoints(module, losses, checkpoint)] if checkpoint else []
+    own += (
+        [Checkpoints(module, losses, checkpoint)]
+        if checkpoint and (module.tables or not rank())
+        else []
+    )
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings(), closing(ProgressLines(module)) as lines:
@@ -119,7 +131,9 @@ def run(
         if trainer.received_sigterm:
             raise SystemExit(128 + signal.SIGTERM)
     model = module.model.to(device).eval()
-    model.load_state_dict(progress.best or model.state_dict())
+    if progress.best:
+        model.load_state_dict(progress.best)
+        progress.best.clear()
     return Trained(
         model, module.recipe, progress.curves, progress.best_epoch, module.optimizer.tensors()
     )

@@ -1,12 +1,14 @@
 """Making room in a model, and in its optimiser, for ids and feature values that are new."""
 
+from typing import Any
+
 import numpy as np
-import torch
 
 from recsys.common.storage import Columns
 from recsys.data.dataset import UNKNOWN, Dataset
 from recsys.data.features import moved_tokens
 from recsys.data.serving_data import ServingData
+from recsys.models.fields import tables_left_empty
 from recsys.models.towers import TwoTower
 
 
@@ -29,15 +31,16 @@ def grown(model: TwoTower, state: Columns, data: ServingData | Dataset) -> tuple
         "users.profile.tokens.weight": moved_tokens(old.user_fields, spec.user_fields),
         "users.context.tokens.weight": moved_tokens(old.context_fields, spec.context_fields),
     }
-    larger, state = TwoTower(spec), dict(state)
+    with tables_left_empty():
+        larger, weights = TwoTower(spec), model.state_dict()
+    moved = {}
     for name, table in larger.state_dict().items():
-        before = model.state_dict()[name].cpu()
-        rows = moves.get(name, np.arange(len(before)))
+        before = weights[name].cpu()
+        rows: Any = moves.get(name, slice(len(before)))
         if name not in moves:
             table[len(before) :] = before[UNKNOWN]
-        table[torch.from_numpy(rows)] = before
+        table[rows] = before
         for key in {f"{name}/mean", f"{name}/square"} & set(state):
-            moments = np.zeros(table.shape, dtype=np.float32)
-            moments[rows] = state[key]
-            state[key] = moments
-    return larger.eval(), state
+            moved[key] = np.zeros(table.shape, dtype=np.float32)
+            moved[key][rows] = state[key]
+    return larger.eval(), {key: a.copy() for key, a in state.items() if key not in moved} | moved

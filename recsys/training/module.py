@@ -1,6 +1,6 @@
 """The LightningModule: one step of a two-tower model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from recsys.models.towers import TwoTower
-from recsys.training.batches.step import Cursor, Step
+from recsys.training.batches.step import Step
 from recsys.training.checkpoint import Progress, load_checkpoint
 from recsys.training.config import Recipe
 from recsys.training.distributed import follow_leader, rank
 from recsys.training.optimizer import RowAdamW
 from recsys.training.scoring import batch_loss
+from recsys.training.shards import sharded_tables, table_of
 
 USER_ID_SPEED = 6.0
 """A user's id is in about one step an epoch, and must grow to the size of the history's state."""
@@ -24,16 +25,25 @@ USER_ID_SPEED = 6.0
 class RetrievalModule(pl.LightningModule):
     """The towers, their optimiser and the progress of their training."""
 
-    def __init__(self, model: TwoTower, recipe: Recipe, tasks: Sequence[nn.Module] = ()) -> None:
+    def __init__(
+        self,
+        model: TwoTower,
+        recipe: Recipe,
+        tasks: Sequence[nn.Module] = (),
+        state: Mapping[str, Tensor] = {},
+    ) -> None:
+        """The optimiser carries on from `state`, and changes its tensors."""
         super().__init__()
         self.model, self.recipe, self.progress = model, recipe, Progress()
         self.tasks = nn.ModuleList(tasks)
         self.heads = dict(self.tasks.named_parameters("tasks"))
         """Trained beside the model, and left out of it."""
+        self.tables = sharded_tables(model)
+        self._ddp_params_and_buffers_to_ignore = [f"model.{name}" for name in self.tables]
         train = recipe.train
         speeds = {"users.profile.ids.weight": USER_ID_SPEED} if model.users.history else {}
         self.optimizer = RowAdamW(
-            model, train.learning_rate, train.weight_decay, self.heads, speeds
+            model, train.learning_rate, train.weight_decay, self.heads, speeds, state
         )
 
     def live_tensors(self) -> dict[str, Tensor]:
@@ -42,11 +52,11 @@ class RetrievalModule(pl.LightningModule):
 
     def resume(self, checkpoint: Path | None) -> None:
         """Load the checkpoint if it exists. Only the first process has one, so others copy it."""
-        if checkpoint and checkpoint.exists():
-            self.progress = load_checkpoint(checkpoint, self.live_tensors())
-        cursor = torch.tensor(self.progress.cursor)
-        follow_leader([cursor, *self.live_tensors().values()])
-        self.progress.cursor = Cursor(*cursor.tolist())
+        live = self.live_tensors()
+        self.progress = load_checkpoint(checkpoint, live, self.tables)
+        best = self.progress.best if self.tables else {}
+        for tensors in (live, best):
+            follow_leader(t for name, t in tensors.items() if not table_of(self.tables, name, t))
 
     def configure_optimizers(self) -> RowAdamW:
         return self.optimizer

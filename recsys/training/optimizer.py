@@ -21,8 +21,12 @@ class RowAdamW(torch.optim.Optimizer):
         weight_decay: float,
         others: Mapping[str, nn.Parameter] = {},
         speeds: Mapping[str, float] = {},
+        state: Mapping[str, Tensor] = {},
     ) -> None:
-        """`speeds` multiplies the learning rate of the parameters that it names."""
+        """`speeds` multiplies the learning rate of the parameters that it names.
+
+        `state` is the `tensors` of an earlier optimiser, which this one takes over.
+        """
         self._named = dict(model.named_parameters()) | dict(others)
         groups = defaultdict(list)
         for name, parameter in self._named.items():
@@ -38,11 +42,13 @@ class RowAdamW(torch.optim.Optimizer):
         self.set_learning_rate(learning_rate)
         self.movable: dict[Tensor, Tensor] = {}
         """For a sparse table, a mask of the only rows that may move."""
-        for parameter in self._named.values():
+        for name, parameter in self._named.items():
+            shapes = {"mean": parameter.shape, "square": parameter.shape, "step": ()}
             self.state[parameter] = {
-                "mean": torch.zeros_like(parameter),
-                "square": torch.zeros_like(parameter),
-                "step": parameter.new_zeros(()),
+                key: state[f"{name}/{key}"].to(parameter.device)
+                if state
+                else parameter.new_zeros(shape)
+                for key, shape in shapes.items()
             }
 
     def set_learning_rate(self, rate: float) -> None:

@@ -1,25 +1,31 @@
 """Bringing selected weights up to a later cutoff, at a fraction of the cost of training again."""
 
+import logging
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from recsys.data.dataset import Dataset
+from recsys.common.logs import quiet
+from recsys.data.dataset import Dataset, Part
 from recsys.objectives.hard import without_own
 from recsys.releases.config import ReleaseConfig
 from recsys.training.auxiliary import contrast_tasks
 from recsys.training.batches.builder import Batches
 from recsys.training.batches.windows import Windows
+from recsys.training.distributed import rank, ranks
 from recsys.training.fit import fit, run
 from recsys.training.growth import grown
 from recsys.training.hardware import device_of, set_up_cpu
 from recsys.training.module import RetrievalModule
 from recsys.training.preparation import trend_table, weighted
+from recsys.training.shards import grow, sharded_tables
 from recsys.training.side_models.finishing import finish
 from recsys.training.trained import Trained
 
+logger = logging.getLogger(__name__)
 BATCH_SHARE = 0.3
 """Of the first training's batch size, as a few new events must still make enough steps."""
 EXTRA_RECENCY = 6.0
@@ -74,19 +80,79 @@ def refit(
     }
     shorter = replace(recipe, train=train.model_copy(update=changes))
     torch.manual_seed(recipe.seed)
-    state = {name: tensor.cpu().numpy() for name, tensor in earlier.optimizer.items()}
-    model, state = grown(earlier.model, state, dataset)
+    model, state = earlier.model, earlier.optimizer
+    if is_sharded := bool(sharded_tables(model)):
+        # The shards are trained on in place, as there may be no room for a copy.
+        grow(model, dataset)
+    else:
+        model, arrays = grown(model, {name: t.cpu().numpy() for name, t in state.items()}, dataset)
+        state = {name: torch.from_numpy(array) for name, array in arrays.items()}
     device = device_of(train)
     tasks = [task.to(device) for task in contrast_tasks(dataset, recipe)]
-    module = RetrievalModule(model.to(device), shorter, tasks)
-    for name, tensor in module.optimizer.tensors().items():
-        tensor.copy_(torch.from_numpy(state[name]))
+    module = RetrievalModule(model.to(device), shorter, tasks, state)
+    del state
     batches = RefitBatches(
         *(weighted(dataset, shorter.train), shorter, trend_table(dataset, recipe), hard),
+        rank=rank(),
+        ranks=ranks(),
         device=device,
         first_new=first_new,
         replay=config.replay,
     )
     trained = run(module, batches, checkpoint=checkpoint)
     finish(trained.model, dataset, recipe)
-    return replace(trained, model=trained.model.cpu(), recipe=recipe, best_epoch=earlier.best_epoch)
+    model = trained.model if is_sharded else trained.model.cpu()
+    return replace(trained, model=model, recipe=recipe, best_epoch=earlier.best_epoch)
+
+
+@dataclass
+class Refits:
+    """The weights that are tested and those that are served, each trained when first asked for."""
+
+    dataset: Dataset
+    trained: Trained
+    config: ReleaseConfig
+    hard: np.ndarray | None = None
+    checkpoints: Path | None = None
+    """A folder from which killed refits resume."""
+    stored: Path | None = None
+    """A folder in which `save` may have left them."""
+
+    @cached_property
+    def later(self) -> Dataset:
+        return self.dataset.advanced()
+
+    @property
+    def tested_dataset(self) -> Dataset:
+        is_refitted = self.config.refit and self.dataset.traits.test_sees_validation
+        return self.later if is_refitted else self.dataset
+
+    @cached_property
+    def served_dataset(self) -> Dataset:
+        return self.later.advanced() if self.config.refit else self.dataset
+
+    @cached_property
+    def tested(self) -> Trained:
+        return self._refit(self.trained, self.dataset, self.tested_dataset, "test")
+
+    @cached_property
+    def served(self) -> Trained:
+        return self._refit(self.tested, self.tested_dataset, self.served_dataset, "end")
+
+    def save(self, folder: Path) -> None:
+        """Write each refit before the next begins, as a sharded one overwrites its predecessor."""
+        if self.tested_dataset is not self.dataset:
+            self.tested.save(folder / "test")
+        if self.config.refit:
+            self.served.save(folder / "end")
+
+    def _refit(self, earlier: Trained, seen: Dataset, dataset: Dataset, name: str) -> Trained:
+        if dataset is seen:
+            return earlier
+        if self.stored and (self.stored / name).is_dir():
+            return Trained.load(self.stored / name)
+        logger.info("Training on the events up to the %s.", name)
+        checkpoint = self.checkpoints and self.checkpoints / f"{name}.safetensors"
+        first_new = seen.bounds[:, Part.VALIDATION]
+        with quiet("recsys.training.callbacks"):
+            return refit(earlier, first_new, dataset, self.config, self.hard, checkpoint)

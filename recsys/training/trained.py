@@ -4,15 +4,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import Tensor
 
-from recsys.common.storage import read_json, write_json
+from recsys.common.storage import read_json, save_arrays, write_json
 from recsys.models.config import ModelConfig
-from recsys.models.files import load_model, save_model
+from recsys.models.files import WEIGHTS, load_model, save_spec
 from recsys.models.towers import TwoTower
 from recsys.releases.release import OPTIMIZER, RECIPE
 from recsys.training.config import Recipe
+from recsys.training.distributed import rank
+from recsys.training.shard_files import write_gathered
+from recsys.training.shards import sharded_tables
 
 
 @dataclass
@@ -28,9 +31,17 @@ class Trained:
     optimizer: dict[str, Tensor]
 
     def save(self, folder: Path) -> None:
-        save_model(self.model, folder)
-        write_json(folder / RECIPE, {"recipe": self.recipe.dump(), "best_epoch": self.best_epoch})
-        (folder / OPTIMIZER).write_bytes(save(self.optimizer))
+        """Every process that has a shard of the model must call this. The files are whole."""
+        if rank() == 0:
+            save_spec(self.model.spec, folder)
+            notes = {"recipe": self.recipe.dump(), "best_epoch": self.best_epoch}
+            write_json(folder / RECIPE, notes)
+        tables = sharded_tables(self.model)
+        for name, tensors in [(WEIGHTS, self.model.state_dict()), (OPTIMIZER, self.optimizer)]:
+            if tables:
+                write_gathered(tensors, tables, folder / name)
+            else:
+                save_arrays({key: t.cpu().numpy() for key, t in tensors.items()}, folder / name)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -7,15 +7,21 @@ from recsys.data.dataset import Dataset, Part
 from recsys.data.serving_data import ServingData
 from recsys.evaluation.folds import Fold
 from recsys.evaluation.metrics import ranking_metrics
+from recsys.models.inference import embed_items
 from recsys.models.towers import TwoTower
 from recsys.releases.release import Release
 from recsys.retrieval.retriever import Retriever
+from recsys.sources.ranking import Ranking
 from recsys.training.config import TrainConfig
+from recsys.training.distributed import from_each
+from recsys.training.shards import sharded_tables
+from recsys.training.shortlist import among, narrowed, shortlist
 
 MIN_SPREAD = 1e-4
 MIN_VECTORS = 20
 """Fewer users or items than this may be alike in truth."""
 FEW_USERS = 500
+SHORTLIST_ABOVE = 2**17
 
 
 class Validator:
@@ -26,8 +32,7 @@ class Validator:
         self._fold = Fold.build(dataset, Part.VALIDATION, config.validation_users)
         self._data = ServingData.as_of(dataset, Part.VALIDATION)
         self._queries = self._data.queries(self._fold.users)
-        self._informed = self._queries.take(_sample(self._queries.histories.lengths > 0, 256))
-        self._trained = _sample(dataset.items.id_rows > 0, 2**16)
+        self._trained = _sample(dataset.items.id_rows > 0, 2**12)
 
     def noise(self, figure: float) -> float:
         """The lead by which an epoch may beat a later one by luck, where that luck is costly.
@@ -38,15 +43,21 @@ class Validator:
         return 0.5 * (figure * (1 - figure) / users) ** 0.5 if users < FEW_USERS else 0
 
     def __call__(self, model: TwoTower) -> dict[str, float]:
-        retriever = Retriever(Release.build(model, self._data))
-        vectors = retriever.release.item_vectors
-        sides = {
-            "item_spread": vectors[self._trained],
-            "user_spread": retriever.embed(self._informed),
-        }
-        spreads = {key: spread(rows) for key, rows in sides.items() if len(rows) >= MIN_VECTORS}
-        ranking = retriever.rank(self._queries, self._k + 1)
-        return ranking_metrics(self._fold.hits(ranking), [self._k]) | spreads
+        data, queries, depth = self._data, self._queries, self._k + 1
+        items, is_sharded = np.arange(len(data.items)), bool(sharded_tables(model))
+        if is_sharded or len(items) > SHORTLIST_ABOVE:
+            items = shortlist(model, data, queries, depth)
+            data, queries = narrowed(data, items), among(queries, items)
+        retriever = Retriever(Release.build(model, data))
+        informed = queries.take(_sample(queries.histories.lengths > 0, 256))
+        sides = {"item_spread": embed_items(model, self._data, self._trained)}
+        sides["user_spread"] = retriever.embed(informed) if len(informed) else np.zeros(0)
+        figures = {key: spread(rows) for key, rows in sides.items() if len(rows) >= MIN_VECTORS}
+        found = retriever.rank(queries, depth)
+        ranking = Ranking(np.where(found.items >= 0, items[found.items], -1), found.scores)
+        figures = ranking_metrics(self._fold.hits(ranking), [self._k]) | figures
+        # Shards must agree on the best epoch, even where their machines round differently.
+        return from_each(figures)[0] if is_sharded else figures
 
 
 def spread(vectors: np.ndarray) -> float:

@@ -102,9 +102,8 @@ def _train(
         return old, state, report
 
     device = device_of(recipe.train)
-    module = RetrievalModule(deepcopy(old).to(device), recipe)
-    for name, tensor in module.optimizer.tensors().items():
-        tensor.copy_(torch.from_numpy(state[name]))
+    moments = {name: torch.from_numpy(array) for name, array in state.items()}
+    module = RetrievalModule(deepcopy(old).to(device), recipe, state=moments)
     if incremental:
         _train_only(
             module, dataset.items.id_rows[targets.items], dataset.users.id_rows[targets.owners]
