@@ -72,7 +72,8 @@ def ours(case, settings):
         quiet = {"cwd": project, "check": True, "capture_output": True}
         subprocess.run(["recsys", "init", ".", *words], **quiet)
         start = sum(os.times()[2:4])
-        subprocess.run(["dvc", "repro"], **quiet)
+        # The CPU time of a warm process is not counted among that of children.
+        subprocess.run(["dvc", "repro"], env=os.environ | {"RECSYS_COLD_STAGES": "1"}, **quiet)
         seconds, served = sum(os.times()[2:4]) - start, Retriever.load(project)
         requests, found = [Request(user_id=user, k=50) for user in wanted], []
         for retriever in (served, served.tower_alone()):

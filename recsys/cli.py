@@ -4,12 +4,11 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from recsys.common.errors import RecsysError
+from recsys.common.errors import exit_code_of
 from recsys.common.logs import set_up_logging
 from recsys.common.version import VERSION
 from recsys.stages import STAGES
@@ -21,27 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     set_up_logging()
     # A `_target_` may name a module of the project.
     sys.path.append(os.getcwd())
-    try:
-        return int(resolve_name(f"recsys.commands.{options.pop('handler')}")(**options) or 0)
-    except RecsysError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except ModuleNotFoundError as error:
-        if find_spec("torch"):
-            raise
-        print(
-            f"error: this needs the full install of recsys, which has {error.name}.",
-            file=sys.stderr,
-        )
-        return 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    handler = f"recsys.commands.{options.pop('handler')}"
+    return exit_code_of(lambda: resolve_name(handler)(**options))
 
 
 def _count(text: str) -> int:

@@ -10,8 +10,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
-from hydra import compose, initialize_config_dir
-from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -279,11 +277,16 @@ def _compose(project: Path, group: str, name: str) -> dict[str, Any]:
 @cache
 def _composed(folder: Path, group: str, name: str, content: bytes) -> Any:
     """`content` is part of the cache's key."""
+    errors: tuple[type[Exception], ...] = (GroupError,)
     try:
-        # Composing takes a tenth of a second, and changes nothing in a file with no defaults.
+        # Hydra takes a fifth of a second, and changes nothing in a file with no defaults.
         if b"defaults" not in content and b"@package" not in content:
             return OmegaConf.to_container(OmegaConf.load(folder / group / f"{name}.yaml"))
+        from hydra import compose, initialize_config_dir
+        from hydra.errors import HydraException
+
+        errors += (HydraException,)
         with initialize_config_dir(str(folder), version_base=None):
             return OmegaConf.to_container(compose(f"{group}/{name}.yaml")[group])
-    except (HydraException, GroupError) as error:
+    except errors as error:
         raise ConfigError(f"configs/{group}/{name}.yaml: {error}") from None

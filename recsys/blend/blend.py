@@ -19,6 +19,8 @@ class Blend(BaseModel):
     """Those whose signals it reads, in order. If there is one, its ranking passes through."""
     weights: dict[str, list[list[float]]] = {}
     """`linear` [1 + G, F], `hidden` [F, H], `hidden_bias` [1 + G, H] and `output` [H, 1]."""
+    popularity_penalty: float = 0.0
+    """This times log(1 + an item's events) is then taken from the score."""
 
     def rank(self, candidates: Candidates, k: int) -> Ranking:
         """Return the best k of the items that its sources proposed."""
@@ -32,7 +34,12 @@ class Blend(BaseModel):
     def at(self, candidates: Candidates) -> np.ndarray:
         """Return [Q, C] the score of each candidate."""
         signals = np.concatenate([candidates.signals[name] for name in self.sources])
-        return self.scores(signals.transpose(1, 2, 0), candidates.traits)
+        scores = self.scores(signals.transpose(1, 2, 0), candidates.traits)
+        if self.popularity_penalty:
+            scores -= self.popularity_penalty * np.log1p(
+                candidates.data.recent[candidates.items, -1]
+            )
+        return scores
 
     def scores(self, signals: np.ndarray, traits: np.ndarray) -> np.ndarray:
         """Return [Q, C] from [Q, C, F] signals and [Q, G] traits."""

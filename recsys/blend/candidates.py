@@ -27,8 +27,7 @@ class Candidates:
     scores: dict[str, Scores]
     traits: np.ndarray
     """[Q, G] what the blend knows of each user, by which it weighs the sources."""
-    popularity: np.ndarray
-    """[items] which breaks the ties of a source that ranks alone, and fills its short lists."""
+    data: ServingData
 
     @classmethod
     def gather(
@@ -59,7 +58,7 @@ class Candidates:
         histories: Histories,
         data: ServingData,
     ) -> "Candidates":
-        return cls(items, rankings, scores, _user_traits(histories, data), data.popularity)
+        return cls(items, rankings, scores, _user_traits(histories, data), data)
 
     @cached_property
     def signals(self) -> dict[str, np.ndarray]:
@@ -72,10 +71,13 @@ class Candidates:
         return Ranking(self.items, np.where(self.items >= 0, values, -np.inf)).best(k)
 
     def alone(self, name: str, k: int) -> Ranking:
-        """Return one source's ranking."""
+        """Return one source's ranking. Popularity breaks its ties, and fills its short lists."""
         if name == TOWER:
             return self.rankings[name].best(k)
-        scores, fill = self.scores[name].at(self.items), self.popularity[self.items].astype(float)
+        scores, fill = (
+            self.scores[name].at(self.items),
+            self.data.popularity[self.items].astype(float),
+        )
         fill /= fill + 1
         return self.ranked(np.where(scores > 0, scores * (1 + 1e-9 * fill), fill - 1), k)
 

@@ -7,6 +7,7 @@ from recsys.blend.blend import Blend
 from recsys.blend.examples import Examples
 from recsys.blend.learning import Learner
 from recsys.common.settings import AUTO, Auto, Count, Positive, Settings
+from recsys.data.dataset import MANY_EVENTS, Dataset
 from recsys.sources.base import TOWER
 
 MIN_USERS = 40
@@ -39,8 +40,14 @@ class Learned(BlendConfig):
     """Multiplies the ridge penalties, which pull the blend toward its best source."""
     cutoffs: Auto[Count] = AUTO
     """At how many moments of each held-out part it takes examples. `auto`: 3 by time, else 1."""
-    users: Count = 3000
-    """At most this many users are asked at each of them."""
+    users: Auto[Count] = AUTO
+    """How many are asked at each. `auto`: 3,000 by time, else up to 12,000 on a small catalogue."""
+
+    def suited_to(self, dataset: Dataset) -> "Learned":
+        """Return the config with no `auto` left."""
+        is_small, by_time = len(dataset.weights) < MANY_EVENTS, bool(dataset.traits.cutoffs)
+        users = 3000 if by_time else int(np.clip(6e8 / len(dataset.items), 3000, 12_000))
+        return self.fill(cutoffs=3 if by_time and is_small else 1, users=users)
 
     def select(self, examples: Examples, explains: bool = True) -> Selection:
         """Fit on validation examples. A source that clearly beats the blend takes its place."""

@@ -22,8 +22,7 @@ def serve(
 ) -> None:
     # A request is too little work to share between threads. NumPy reads this when it is imported.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    from recsys.releases.files import runs_onnx
-    from recsys.releases.manifest import verify
+    from recsys.releases.manifest import runs_onnx, verify
     from recsys.releases.store import Store, find_release
 
     refuse_open_door(host, behind_proxy)

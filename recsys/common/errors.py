@@ -1,7 +1,11 @@
 """Errors that the user can put right. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+import os
+import sys
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
+from typing import Any
 
 
 class RecsysError(Exception):
@@ -45,3 +49,23 @@ def suggest(wrong: object, choices: Iterable[str]) -> str:
     options = list(choices)
     nearest = get_close_matches(str(wrong), options, n=1, cutoff=0)
     return f"Did you mean '{nearest[0]}'? Choose from: {', '.join(options)}." if nearest else ""
+
+
+def exit_code_of(command: Callable[[], Any]) -> int:
+    """Run a command, and print an error that the user can put right without a traceback."""
+    try:
+        return int(command() or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (RecsysError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+    except ModuleNotFoundError as error:
+        if find_spec("torch"):
+            raise
+        print(
+            f"error: this needs the full install of recsys, which has {error.name}.",
+            file=sys.stderr,
+        )
+    except KeyboardInterrupt:
+        return 130
+    return 1

@@ -5,6 +5,8 @@ from pathlib import Path
 STAMPS = Path("artifacts/stamps")
 MINING = STAMPS / "mining.json"
 """`Recipe.mining`, so that the mining stages rerun for those params alone."""
+CHECKED = Path("artifacts/checked.json")
+"""The stamps of the last check, and a digest of what they rest on."""
 DATA = Path("artifacts/data")
 PREPARED = Path("artifacts/prepared")
 """Datasets and hard negatives that sweeps and ablations prepared for themselves."""
@@ -23,6 +25,8 @@ SNAPSHOT = Path("artifacts/snapshot")
 """The release that knows only what came before the test."""
 EXPORT = Path("artifacts/export")
 """The release that knows every event, before it gets its index and is published."""
+USER_TOWER, REPEAT_BOOST = "user_tower.onnx", "repeat_boost.onnx"
+"""In a portable release."""
 INDEXES = Path("artifacts/index")
 DETAILS = Path("artifacts/details.json")
 TESTED = Path("artifacts/tested")

@@ -24,6 +24,8 @@ UNKNOWN = 0
 """The id-embedding row shared by all who have no training event."""
 NEVER = np.iinfo(np.int64).max
 MAX_FREQUENT = 2**16
+MANY_EVENTS = 5_000_000
+"""Past this, a refit is one pass that leaves out old targets, and a blend has one cutoff."""
 
 
 class Part(IntEnum):
@@ -55,7 +57,7 @@ class Entities:
         """The position of each id, or -1."""
         wanted, (known, order) = np.array([id_ or "" for id_ in ids], dtype=object), self._sorted
         places = known[:-1].searchsorted(wanted)
-        return np.where((known[places] == wanted) & (wanted != ""), order[places], -1)
+        return np.where((known[places] == wanted) & (wanted != ""), order[places], np.int64(-1))
 
     def enrolled(self, chosen: np.ndarray) -> "Entities":
         """Return a copy that gives each entity in the [n] mask an embedding row.
@@ -75,7 +77,7 @@ class Entities:
         """The ids in order, and their positions. A dict would take five times the memory."""
         ids = np.array(self.ids or [""], dtype=object)
         order = ids.argsort(kind="stable")
-        return ids[order], order
+        return ids[order], order.astype(np.int32)
 
 
 class Traits(BaseModel):

@@ -86,7 +86,7 @@ class Facet:
     def _by_item(self) -> tuple[memoryview, memoryview]:
         """Python reads single numbers from these several times faster than from arrays."""
         codes = self.values.astype(np.int32)[np.argsort(self.items)]
-        return offsets_of(np.bincount(self.items)).data, codes.data
+        return offsets_of(np.bincount(self.items)).astype(np.int32).data, codes.data
 
 
 class Facets(dict[str, Facet], Leaf):

@@ -92,7 +92,7 @@ class Histories:
 
     def last(self, count: int) -> "Histories":
         """Keep the latest `count` events of each history."""
-        if len(self.items) <= count:
+        if len(self.items) <= count or self.lengths.max() <= count:
             return self
         stops = self.offsets[1:]
         return self.cut(np.maximum(self.offsets[:-1], stops - count), stops)

@@ -14,7 +14,8 @@ from recsys.common.logs import quiet
 from recsys.common.paths import RANKER_NOTES
 from recsys.data.dataset import Dataset, Part
 from recsys.data.impressions import HARD_KINDS
-from recsys.data.ragged import Timeline
+from recsys.data.ragged import Timeline, along_rows
+from recsys.data.serving_data import ServingData
 from recsys.funnel.files import RANKER_WEIGHTS, read_notes, save_negatives, write_notes
 from recsys.funnel.mining import mine
 from recsys.funnel.ranking import fit_ranker
@@ -24,6 +25,7 @@ from recsys.objectives.hard import own_items, without_own
 from recsys.objectives.losses import Softmax
 from recsys.objectives.mining import MiningConfig
 from recsys.objectives.negatives import NegativesConfig
+from recsys.sources.neighbours import ItemKnn
 from recsys.training.config import Recipe, TrainConfig
 from recsys.training.fit import fit
 
@@ -67,6 +69,8 @@ class Job:
         config = self.config
         if self.source(dataset) == "log":
             return without_own(_logged(dataset, config.keep), dataset)
+        if self.source(dataset) == "neighbours":
+            return without_own(_rejected_neighbours(dataset, config), dataset)
         train = self.hardware.model_copy(update={"epochs": config.epochs})
         model = Automatic(dimension=config.dimension)
         with quiet("recsys.training"):
@@ -117,4 +121,19 @@ def _logged(dataset: Dataset, keep: int) -> np.ndarray:
         for place in range(keep):
             rows = stops - 1 - place
             hard[events, kind, place] = np.where(rows >= starts, items[rows.clip(0)], -1)
+    return hard
+
+
+def _rejected_neighbours(dataset: Dataset, config: MiningConfig) -> np.ndarray:
+    """What the `item_knn` source proposes after each event's predecessor, within each band."""
+    bands, rng = (config.hard_ranks, config.very_hard_ranks), np.random.default_rng(config.seed)
+    source = ItemKnn(neighbours=max(stop for _, stop in bands))
+    found = source.fit(ServingData.as_of(dataset, Part.VALIDATION))
+    order = np.argsort(-found["weights"], kind="stable")
+    ranked = along_rows(np.where(found["weights"] > 0, found["neighbours"], -1), order)
+    events = np.setdiff1d(dataset.events_in(Part.TRAIN), dataset.events.offsets)
+    hard = np.full((len(dataset.weights), len(HARD_KINDS), config.keep), -1, dtype=np.int32)
+    for kind, band in enumerate(bands):
+        ranks = np.sort(rng.integers(*band, size=(len(events), config.keep)))
+        hard[events, kind] = ranked[dataset.events.items[events - 1, None], ranks]
     return hard

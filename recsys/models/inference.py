@@ -1,6 +1,8 @@
 """Running the towers over whole tables, in float32 and without gradients."""
 
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,10 +33,18 @@ def to_device(value: T, device: torch.device) -> T:
     return moved
 
 
-def embed_items(model: TwoTower, data: ServingData, items: np.ndarray | None = None) -> np.ndarray:
-    """Return [n, d + 1] for these items, or for all: a unit vector, then the item's prior."""
+def embed_items(
+    model: TwoTower, data: ServingData, items: np.ndarray | None = None, scratch: Path | None = None
+) -> np.ndarray:
+    """Return [n, d + 1] for these items, or for all: a unit vector, then the item's prior.
+
+    With a `scratch` folder, the result is mapped from a nameless file there.
+    """
     items = np.arange(len(data.items)) if items is None else items
     vectors = np.empty((len(items), model.spec.config.dimension + 1), dtype=np.float32)
+    if scratch:
+        with TemporaryFile(dir=scratch) as file:
+            vectors = np.asarray(np.memmap(file, vectors.dtype, "w+", shape=vectors.shape))
     with torch.no_grad():
         for span, inputs, priors in _item_blocks(model, data, items):
             vectors[span, :-1], vectors[span, -1] = model.items(inputs).cpu().numpy(), priors

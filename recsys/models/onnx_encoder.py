@@ -11,13 +11,12 @@ import numpy as np
 from safetensors import safe_open
 
 from recsys.common.errors import ConfigError
+from recsys.common.paths import REPEAT_BOOST, USER_TOWER
 from recsys.common.storage import Columns, read_json
 from recsys.models.encoder import LOOKED_UP, USER_IDS, Encoder
 
 if TYPE_CHECKING:
     from recsys.models.towers import TwoTower
-
-USER_TOWER, REPEAT_BOOST = "user_tower.onnx", "repeat_boost.onnx"
 
 
 class OnnxEncoder(Encoder):

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from recsys.common.logs import quiet
+from recsys.common.paths import REPEAT_BOOST, USER_TOWER
 from recsys.data.features import Features
 from recsys.data.histories import Histories
 from recsys.data.queries import Queries
 from recsys.models.encoder import USER_IDS
 from recsys.models.inference import TorchEncoder, user_vectors
-from recsys.models.onnx_encoder import REPEAT_BOOST, USER_TOWER, require_onnx, with_id_vectors
+from recsys.models.onnx_encoder import require_onnx, with_id_vectors
 from recsys.models.towers import TwoTower, UserTower
 
 

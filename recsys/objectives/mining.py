@@ -21,7 +21,7 @@ Band = Annotated[tuple[int, int], AfterValidator(_check_band)]
 class MiningConfig(Settings):
     """Where hard negatives come from, and how many are kept."""
 
-    source: Literal["auto", "log", "ranker", "band"] = "auto"
+    source: Literal["auto", "log", "ranker", "band", "neighbours"] = "auto"
     """`auto`: `data.funnel` if there is one, else the ranker if rows were shown and not chosen."""
     keep: Annotated[Count, Field(le=256)] = 8
     """How many of each kind are stored for a position."""

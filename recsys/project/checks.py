@@ -1,12 +1,15 @@
 """Validate every param before any work, and stamp what DVC cannot see: code and input files."""
 
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from recsys.common import paths
-from recsys.common.digests import files_digest, json_digest
-from recsys.common.errors import ConfigError
-from recsys.common.storage import write_json
+from recsys.common.digests import file_digest, files_digest, json_digest
+from recsys.common.errors import ConfigError, StorageError
+from recsys.common.storage import read_json, write_json
 from recsys.config import Config, read_yaml
 from recsys.project.fingerprints import (
     TRAINING,
@@ -20,8 +23,47 @@ from recsys.project.fingerprints import (
 from recsys.project.upgrade import require_upgraded
 
 
-def check_and_stamp(config: Config) -> None:
-    """Raise for a bad param or an outdated project. Otherwise write the stamps."""
+def check_and_stamp(config: Config) -> set[str]:
+    """Raise for a bad param or an outdated project. Otherwise write the stamps.
+
+    Returns the names of those that have changed. Validating takes torch, so it is not repeated
+    while all that it rests on stays the same.
+    """
+    record = config.project / paths.CHECKED
+    last: dict[str, Any] = {"basis": None, "custom": [], "stamps": {}}
+    with suppress(StorageError):
+        last = read_json(record)
+    data = data_fingerprint(config)
+    stamps, custom = last["stamps"], [Path(file) for file in last["custom"]]
+    if not all(file.is_file() for file in custom) or last["basis"] != _basis(config, data, custom):
+        stamps, custom = _stamps(config, data)
+        basis = _basis(config, data, custom)
+        write_json(record, {"basis": basis, "custom": [*map(str, custom)], "stamps": stamps})
+    for name, stamp in stamps.items():
+        write_json(config.project / paths.STAMPS / f"{name}.json", stamp)
+    changed = {name for name, stamp in stamps.items() if stamp != last["stamps"].get(name)}
+    return changed if stamps is last["stamps"] else changed | {"params"}
+
+
+def _basis(config: Config, data: str, custom: list[Path]) -> str:
+    project = config.project
+    files = [project / "dvc.yaml", *sorted(project.glob("configs/**/*.yaml"))]
+    texts = {str(file): file_digest(file) for file in [*files, *custom]}
+    return json_digest(
+        [
+            repr(config.params),
+            texts,
+            data,
+            code_digest(),
+            is_experiment(),
+            sys.prefix,
+            str(project.resolve()),
+        ]
+    )
+
+
+def _stamps(config: Config, data: str) -> tuple[dict[str, Any], list[Path]]:
+    """The stamps, and the files of the user's own classes."""
     require_upgraded(config.project)
     config.check()
     recipe, plan = config.recipe, config.plan
@@ -34,7 +76,7 @@ def check_and_stamp(config: Config) -> None:
     mining = config.recipe.mining
     refits = recipe.train.shard and plan.release.model_dump(exclude={"portable"})
     stamps = {
-        "prepare": data_fingerprint(config),
+        "prepare": data,
         # Composed sections are stamped, as DVC does not see the files that Hydra's defaults name.
         "train": json_digest([training_fingerprint(recipe), recipe.dump(), refits]),
         "export": json_digest(
@@ -46,8 +88,7 @@ def check_and_stamp(config: Config) -> None:
         "mining": mining and mining | {"code": code_digest(TRAINING)},
         "all": json_digest([code_digest(), files_digest(custom)]),
     }
-    for name, stamp in stamps.items():
-        write_json(config.project / paths.STAMPS / f"{name}.json", stamp)
+    return stamps, custom
 
 
 def is_experiment() -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from recsys.common.settings import Count, NonNegative, Positive, Settings
+from recsys.common.settings import AUTO, Auto, Count, NonNegative, Positive, Settings
 
 
 class ReleaseConfig(Settings):
@@ -12,8 +12,8 @@ class ReleaseConfig(Settings):
     """Whether the tested and the served weights are trained on every event up to their cutoffs."""
     refit_from: Literal["selected", "scratch"] = "selected"
     """Whether that carries on from the selected weights, or is a whole training each time."""
-    refit_epochs: Count = 2
-    """From the selected weights: the passes over the new events."""
+    refit_epochs: Auto[Count] = AUTO
+    """From the selected weights: passes over the new events. `auto`: 2, or 1 for a large log."""
     refit_rate: Positive = 0.5
     """Their peak learning rate, as a share of the first training's."""
     replay: NonNegative = 1.0

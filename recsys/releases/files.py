@@ -1,7 +1,6 @@
 """Opening a stored release, and storing one that is derived from it."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,11 @@ from safetensors.numpy import load_file
 
 from recsys.blend.blend import Blend
 from recsys.blend.rules import Rules
-from recsys.common.errors import StorageError
+from recsys.common.paths import USER_TOWER
 from recsys.common.storage import load_tree, read_json, save_tree
 from recsys.data.serving_data import ServingData
-from recsys.models.onnx_encoder import USER_TOWER, OnnxEncoder, torch_encoder
-from recsys.releases.manifest import MANIFEST, verify, write_manifest
+from recsys.models.onnx_encoder import OnnxEncoder, torch_encoder
+from recsys.releases.manifest import MANIFEST, runs_onnx, verify, write_manifest
 from recsys.releases.patches import PREFIX, apply_patch, save_patch
 from recsys.releases.release import BLENDS, OPTIMIZER, RECORDS, RULES, SOURCES, Release, with_arrays
 from recsys.releases.store import SERVED, Store, find_release, link, now
@@ -49,18 +48,6 @@ def load_release(path: Path, for_writing: bool = False) -> Release:
         if for_writing and any(folder.glob(f"{name}.*")):
             setattr(whole, name, load_tree(kind, folder, name))
     return apply_patch(whole, folder)
-
-
-def runs_onnx(folder: Path) -> bool:
-    """Tell whether a release is served by ONNX Runtime here. Raises if torch cannot either."""
-    if (folder / USER_TOWER).exists() and find_spec("onnxruntime"):
-        return True
-    if not find_spec("torch"):
-        raise StorageError(
-            f"{folder} is not portable, so it needs the full install of recsys. To serve it here, "
-            "set release.portable to true and run `dvc repro`."
-        )
-    return False
 
 
 def derive(

@@ -2,11 +2,13 @@
 
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from recsys.common.digests import file_digest
 from recsys.common.errors import StorageError
+from recsys.common.paths import USER_TOWER
 from recsys.common.storage import check_format, read_json, write_json
 from recsys.common.version import VERSION
 
@@ -41,3 +43,15 @@ def _checksums(folder: Path, names: list[str]) -> dict[str, str | None]:
 
     with ThreadPoolExecutor(4) as threads:
         return dict(zip(names, threads.map(checksum, names), strict=True))
+
+
+def runs_onnx(folder: Path) -> bool:
+    """Tell whether a release is served by ONNX Runtime here. Raises if torch cannot either."""
+    if (folder / USER_TOWER).exists() and find_spec("onnxruntime"):
+        return True
+    if not find_spec("torch"):
+        raise StorageError(
+            f"{folder} is not portable, so it needs the full install of recsys. To serve it here, "
+            "set release.portable to true and run `dvc repro`."
+        )
+    return False

@@ -55,11 +55,11 @@ class Release:
     """The release on top of which this one is stored as a patch, if it is."""
 
     @classmethod
-    def build(cls, model: "TwoTower", data: ServingData, /, **notes: Any) -> Self:
-        """Compute the item vectors of a model for this data."""
+    def build(cls, model: "TwoTower", data: ServingData, scratch: Path | None = None) -> Self:
+        """Compute the item vectors of a model for this data: in memory, or under `scratch`."""
         from recsys.models.inference import TorchEncoder, embed_items
 
-        return cls(TorchEncoder(model), data, embed_items(model, data), notes)
+        return cls(TorchEncoder(model), data, embed_items(model, data, scratch=scratch))
 
     @property
     def model(self) -> "TwoTower":

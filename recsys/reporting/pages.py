@@ -15,6 +15,8 @@ SOURCES = {
     "recent_popularity": "what is trending",
     "item_knn": "items that have the same users",
     "follows": "what users went on to",
+    "transitions": "what came next, by log counts",
+    "walks": "where walks through shared users lead",
     "basket": "what shares a basket",
     "ease": "a regression of each item on the others",
     "buy_again": "the user's own items",

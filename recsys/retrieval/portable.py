@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys.common.errors import ConfigError
+from recsys.common.paths import USER_TOWER
 from recsys.common.storage import Columns, replacing
 from recsys.data.queries import Queries
-from recsys.models.onnx_encoder import USER_TOWER, with_id_vectors
+from recsys.models.onnx_encoder import with_id_vectors
 from recsys.models.onnx_export import write_user_tower
 from recsys.releases.files import load_release
 from recsys.releases.release import Release

@@ -41,7 +41,7 @@ class Again(FromHistory):
 
     def grid(self, data: ServingData) -> list[dict[str, Any]]:
         memories = (FOREVER, 512.0, 64.0, 8.0) if data.traits.ordered else (FOREVER,)
-        return [{"memory": memory} for memory in memories]
+        return [{"memory": memory, "ties_in_order": not data.traits.strict} for memory in memories]
 
     def fit(self, data: ServingData) -> Columns:
         """Count how often each item's users came back to it at a later moment."""
@@ -68,7 +68,11 @@ class Again(FromHistory):
         def total(values: np.ndarray) -> np.ndarray:
             return np.bincount(groups, values[order], len(pairs))
 
-        moments, ages, later = events.moments(), data.ages(events.times), later_in_history(events)
+        moments, ages, later = (
+            events.moments(),
+            data.ages(events.times),
+            later_in_history(events, self.ties_in_order is True),
+        )
         owners, items = pairs >> 32, pairs & 0xFFFFFFFF
         # Several lines of one basket are one occasion.
         is_occasion = np.empty(len(order), dtype=bool)

@@ -6,7 +6,7 @@ from recsys.common.settings import Count, Positive
 from recsys.common.storage import Columns
 from recsys.data.serving_data import ServingData
 from recsys.sources.neighbours import Neighbours
-from recsys.sources.profiles import MAX_HISTORY, incidence, recency
+from recsys.sources.profiles import users_items
 
 
 class Ease(Neighbours):
@@ -25,9 +25,7 @@ class Ease(Neighbours):
         # Serving needs no torch.
         import torch
 
-        events = data.histories.last(MAX_HISTORY)
-        weights = recency(data, events.times, self.half_life)
-        users = incidence(events.owners, events.items, weights, (len(events), len(data.items)))
+        users = users_items(data, self.half_life)
         counts = np.bincount(users.indices, users.data**2, len(data.items))
         items = np.argsort(-counts, kind="stable")[: min(self.items, np.count_nonzero(counts))]
         users = users[:, items]

@@ -13,7 +13,7 @@ from recsys.data.queries import Queries
 from recsys.data.ragged import run_starts
 from recsys.data.serving_data import ServingData
 from recsys.sources.base import Scorer, Scores
-from recsys.sources.profiles import MAX_HISTORY, FromHistory, incidence, recency
+from recsys.sources.profiles import FromHistory, incidence, recency, users_items
 
 PAIRS_AT_ONCE = 2**23
 MAX_CELLS = 2**25
@@ -73,6 +73,10 @@ class Counted(Neighbours):
     def factors(self, data: ServingData) -> tuple[Any, Any]:
         """Return the sparse [items, m] and [m, items] matrices."""
 
+    def evidence(self, cells: np.ndarray) -> np.ndarray:
+        """Return the weights that are stored for cells of the product."""
+        return cells
+
     def fit(self, data: ServingData) -> Columns:
         count = self.fill(neighbours=int(np.clip(MAX_CELLS // len(data.items), 16, 128))).neighbours
         nothing = {"neighbours": np.zeros((0, count), np.int32)}
@@ -95,6 +99,7 @@ class Counted(Neighbours):
                     best = np.argpartition(values, -count)[-count:]
                     others, values = others[best], values[best]
                 neighbours[item, : len(others)], weights[item, : len(others)] = others, values
+            weights[rows] = self.evidence(weights[rows])
         return {"items": np.arange(len(data.items)), "neighbours": neighbours, "weights": weights}
 
 
@@ -102,10 +107,20 @@ class ItemKnn(Counted):
     """Items that have the same users. A user with many items says less about each pair."""
 
     def factors(self, data: ServingData) -> tuple[Any, Any]:
-        events = data.histories.last(MAX_HISTORY)
-        weights = recency(data, events.times, self.half_life)
-        shape = len(events), len(data.items)
-        return _cosine(incidence(events.owners, events.items, weights, shape))
+        return _cosine(users_items(data, self.half_life))
+
+
+class Walks(Counted):
+    """Where a walk from an item through its users leads, against how often any walk ends there."""
+
+    def suits(self, data: ServingData) -> bool:
+        return not data.traits.ordered
+
+    def factors(self, data: ServingData) -> tuple[Any, Any]:
+        users = users_items(data, self.half_life)
+        scales = (users.sum(axis=0) + SHRINKAGE) ** -0.5
+        users.data *= scales.astype(np.float32)[users.indices]
+        return users.T.tocsr(), _scaled(users, 1 / (1 + np.diff(users.indptr)))
 
 
 class Basket(Counted):
@@ -129,18 +144,34 @@ class Follows(Counted):
         return data.traits.ordered
 
     def factors(self, data: ServingData) -> tuple[Any, Any]:
-        from scipy import sparse
-
         baskets, owners = _baskets(data, self.half_life)
         baskets = _scaled(baskets, np.diff(baskets.indptr).clip(1) ** -0.5)
-        distances = range(1, min(self.steps + 1, len(owners)))
-        diagonals = [(owners[d:] == owners[:-d]) / np.float32(d) for d in distances]
-        forward = sparse.csr_array((len(owners),) * 2, dtype=np.float32)
-        if diagonals:
-            forward = sparse.diags_array(diagonals, offsets=distances, format="csr")
+        forward = _ahead(owners, self.steps, 1)
         nearby = ((forward + forward.T / 2) @ baskets).tocsr()
         totals = baskets.T @ nearby.sum(axis=1)
         return _scaled(baskets.T.tocsr(), 1 / (totals + SHRINKAGE)), nearby
+
+
+class Transitions(Counted):
+    """The log of how often an item came after another, which adds up like independent evidence."""
+
+    steps: Count = 10
+    """How many of a user's later moments count, each by one over the root of its distance."""
+
+    def suits(self, data: ServingData) -> bool:
+        """Where the very next item is asked for, and not those of a period."""
+        return data.traits.ordered and not data.traits.cutoffs
+
+    def grid(self, data: ServingData) -> list[dict[str, Any]]:
+        first = super().grid(data)[0]
+        return [first | {"memory": memory} for memory in (6.0, 3.0, 1.5)]
+
+    def factors(self, data: ServingData) -> tuple[Any, Any]:
+        baskets, owners = _baskets(data, self.half_life)
+        return baskets.T.tocsr(), (_ahead(owners, self.steps, 0.5) @ baskets).tocsr()
+
+    def evidence(self, cells: np.ndarray) -> np.ndarray:
+        return np.log1p(cells)
 
 
 def _baskets(data: ServingData, half_life: float) -> tuple[Any, np.ndarray]:
@@ -163,6 +194,17 @@ def _cosine(sets: Any) -> tuple[Any, Any]:
     left = _scaled(sets.T.tocsr(), counts**-0.5)
     sets.data *= (counts**-0.25).astype(np.float32)[sets.indices]
     return left, sets
+
+
+def _ahead(owners: np.ndarray, steps: int, power: float) -> Any:
+    """Sparse [baskets, baskets]: each one's next `steps` of the same user, by distance ^ -power."""
+    from scipy import sparse
+
+    distances = range(1, min(steps + 1, len(owners)))
+    diagonals = [(owners[d:] == owners[:-d]) / np.float32(d**power) for d in distances]
+    if not diagonals:
+        return sparse.csr_array((len(owners),) * 2, dtype=np.float32)
+    return sparse.diags_array(diagonals, offsets=distances, format="csr")
 
 
 def _scaled(matrix: Any, factors: np.ndarray) -> Any:

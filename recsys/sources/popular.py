@@ -27,7 +27,10 @@ class SharedScores(Scores):
     @classmethod
     def of(cls, values: np.ndarray, figures: list[np.ndarray]) -> "SharedScores":
         order, stacked = np.argsort(-values, kind="stable"), np.array(figures, dtype=np.float32)
-        return cls(np.arange(len(values)), values[None].astype(np.float32), order, stacked)
+        items = np.arange(len(values), dtype=np.int32)
+        return cls(
+            items, values[None].astype(np.float32, copy=False), order.astype(np.int32), stacked
+        )
 
     def retrieve(self, k: int, allowed: Allowed, excluded: Histories) -> Ranking:
         # No list reaches further down than its length and the query's excluded items.

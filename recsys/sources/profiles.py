@@ -21,17 +21,20 @@ class FromHistory(Source):
 
     memory: Auto[Positive] = AUTO
     """The number of later events over which an event's weight halves."""
+    ties_in_order: Auto[bool] = AUTO
+    """Whether events that share a time count as one after another. `auto`: if the split says so."""
 
     def grid(self, data: ServingData) -> list[dict[str, Any]]:
         memories = (FOREVER, 64.0, 8.0, 1.0) if data.traits.ordered else (FOREVER,)
-        return [{"memory": memory} for memory in memories]
+        return [{"memory": memory, "ties_in_order": not data.traits.strict} for memory in memories]
 
     def profiles(self, histories: Histories, ordered: bool) -> Histories:
         """Return each history's distinct items, with the column `weights`."""
         histories = histories.last(MAX_HISTORY)
         weights = np.ones(len(histories.items))
         if ordered and self.memory < FOREVER:
-            weights = np.exp2(-later_in_history(histories) / self.memory)
+            later = later_in_history(histories, self.ties_in_order is True)
+            weights = np.exp2(-later / self.memory)
             histories, weights = (
                 histories.where(weights > MIN_WEIGHT),
                 weights[weights > MIN_WEIGHT],
@@ -47,9 +50,9 @@ def summed(histories: Histories, weights: np.ndarray) -> Histories:
     return Histories(offsets, pairs & 0xFFFFFFFF, {"weights": totals})
 
 
-def later_in_history(histories: Histories) -> np.ndarray:
-    """Return [events] how many events of the same history have a later time."""
-    moments = histories.moments()
+def later_in_history(histories: Histories, ties_in_order: bool = False) -> np.ndarray:
+    """Return [events] how many events of the same history are later."""
+    moments = np.arange(len(histories.items)) if ties_in_order else histories.moments()
     return histories.offsets[histories.owners + 1] - np.searchsorted(moments, moments, side="right")
 
 
@@ -63,6 +66,16 @@ def incidence(rows: np.ndarray, items: np.ndarray, weights: np.ndarray, shape: A
     # Only fitting needs SciPy, so the small install does without it.
     from scipy import sparse
 
-    matrix = sparse.csr_array((weights, (rows.astype(np.int32), items.astype(np.int32))), shape)
+    matrix = sparse.csr_array(
+        (weights, (rows.astype(np.int32, copy=False), items.astype(np.int32, copy=False))), shape
+    )
     np.minimum(matrix.data, 1, out=matrix.data)
     return matrix
+
+
+def users_items(data: ServingData, half_life: float) -> Any:
+    """Return the sparse [users, items] matrix of each user's latest events, weighted by recency."""
+    events = data.histories.last(MAX_HISTORY)
+    weights = recency(data, events.times, half_life)
+    owners = np.arange(len(events), dtype=np.int32).repeat(events.lengths)
+    return incidence(owners, events.items, weights, (len(events), len(data.items)))

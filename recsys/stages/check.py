@@ -4,5 +4,6 @@ from recsys.config import Config
 from recsys.project.checks import check_and_stamp
 
 
-def run(config: Config) -> None:
-    check_and_stamp(config)
+def run(config: Config) -> set[str]:
+    """Returns the names of the stamps that have changed."""
+    return check_and_stamp(config)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from recsys.common.logs import quiet
-from recsys.data.dataset import Dataset, Part
+from recsys.data.dataset import MANY_EVENTS, Dataset, Part
 from recsys.objectives.hard import without_own
 from recsys.releases.config import ReleaseConfig
 from recsys.training.auxiliary import contrast_tasks
@@ -40,6 +40,8 @@ class RefitBatches(Batches):
     """[users] the first event that the weights have not been trained on."""
     replay: float = 1.0
     """About how many targets the sample has for each new one."""
+    trims: bool = False
+    """Whether a window with new targets keeps only as many old ones, and reads the rest."""
 
     def chosen(self, rng: np.random.Generator, windows: Windows) -> Windows:
         first_new = self.first_new[windows.users]
@@ -48,6 +50,10 @@ class RefitBatches(Batches):
         if not self.dataset.traits.ordered:
             # Events are shuffled, so any window of a user may hold the new ones.
             new = np.where(self._stops[windows.users] > first_new, np.maximum(new, 1), 0)
+        elif self.trims:
+            first = self.baskets.start_of((windows.last_target - 2 * new.clip(1)).clip(0))
+            first = np.maximum(first * (new > 0), windows.first_target)
+            windows = replace(windows, first_target=first)
         totals = np.append(0, np.cumsum(self.dataset.weights, dtype=float))
         weights = (totals[windows.last_target] - totals[windows.first_target]) * (new == 0)
         chances = weights / sizes * self.replay * new.sum() / max(weights.sum(), 1e-9)
@@ -72,11 +78,13 @@ def refit(
         train = train.model_copy(update={"epochs": earlier.best_epoch})
         return fit(dataset.without_validation(), replace(recipe, train=train), checkpoint, hard)
     set_up_cpu(train)
+    is_large = len(dataset.weights) > MANY_EVENTS
+    smaller = max(round(train.batch_size * BATCH_SHARE), min(train.batch_size, 128))
     changes = {
-        "epochs": config.refit_epochs,
+        "epochs": config.fill(refit_epochs=1 if is_large else 2).refit_epochs,
         "learning_rate": train.learning_rate * config.refit_rate,
         "recency": train.recency and train.recency + EXTRA_RECENCY,
-        "batch_size": max(round(train.batch_size * BATCH_SHARE), min(train.batch_size, 128)),
+        "batch_size": train.batch_size if is_large else smaller,
     }
     shorter = replace(recipe, train=train.model_copy(update=changes))
     torch.manual_seed(recipe.seed)
@@ -98,6 +106,7 @@ def refit(
         device=device,
         first_new=first_new,
         replay=config.replay,
+        trims=is_large,
     )
     trained = run(module, batches, checkpoint=checkpoint)
     finish(trained.model, dataset, recipe)
@@ -145,6 +154,11 @@ class Refits:
             self.tested.save(folder / "test")
         if self.config.refit:
             self.served.save(folder / "end")
+
+    def free_moments(self) -> None:
+        """Let go of the optimisers' states, which are twice the weights. No refit can follow."""
+        for trained in (self.trained, self.tested, self.served):
+            trained.optimizer = {}
 
     def _refit(self, earlier: Trained, seen: Dataset, dataset: Dataset, name: str) -> Trained:
         if dataset is seen:

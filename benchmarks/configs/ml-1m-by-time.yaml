@@ -1,0 +1,5 @@
+before: 0.9
+data.name: ml-1m
+split.name: leave_one_out
+data.item_features: {}
+data.user_features: {}
