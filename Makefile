@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
-PIP := $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+# Python compiles the few modules that it imports sooner than pip compiles them all.
+PIP := $(VENV)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: repro test
 

@@ -1,6 +1,8 @@
 """The `recsys` command. A subcommand's module is imported only when it runs."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -17,6 +19,11 @@ from recsys.stages import STAGES
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one `recsys` command, and return its exit code."""
     options = vars(_parser().parse_args(arguments))
+    if arguments is None:
+        # Imports make millions of objects that never die. By default, the collector would take a
+        # quarter of their time to walk through them, and do so again at the exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     set_up_logging()
     # A `_target_` may name a module of the project.
     sys.path.append(os.getcwd())

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 # No test may reach an outside host, or find the developer's own login.
 for name in [name for name in os.environ if name.startswith(("WANDB_", "RECSYS_"))]:
@@ -46,8 +47,12 @@ def demo_release(demo):
 @pytest.fixture(scope="session")
 def finished_project(tmp_path_factory):
     """The checkout after `dvc repro`, with offline W&B runs. Copy it before changing it."""
-    folder = checkout(tmp_path_factory.mktemp("project"), QUICK)
-    run(folder, "dvc", "repro", WANDB_MODE="")
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "finished"
+    # The workers share it.
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            run(checkout(folder, QUICK), "dvc", "repro", WANDB_MODE="")
     return folder
 
 

@@ -32,16 +32,27 @@ SWITCHES = {
     "model.feature_dropout": (0.2, 0),
     "model.history_dropout": (0.1, 0),
     "model.mapper": (8, 0),
-    "model.groups": ({"users": {"region": [], "age": [30, 50]}, "items": ["category"]}, {}),
+    "model.groups": (
+        {"users": {"region": [], "age": [30, 50]}, "items": ["category"], "epochs": 1},
+        {},
+    ),
     "data.transfer": ("source", None),
     "data.other_scenarios": (0.5, 0),
 }
 ALL_ON = {key: on for key, (on, _) in SWITCHES.items()} | {
     "data.scenario": "home",
     "train.epochs": 1,
+    "train.batch_size": 2048,
     "train.item_contrast.head": 8,
     "train.history_contrast.similar": "cooccurrence",
-    "negatives.mining": {"source": "ranker", "epochs": 1, "dimension": 8, "hard_ranks": [50, 70]},
+    "negatives.mining": {
+        "source": "ranker",
+        "epochs": 1,
+        "dimension": 8,
+        "hard_ranks": [50, 60],
+        "very_hard_ranks": [10, 20],
+        "ranker_epochs": 1,
+    },
 }
 STRANGER = {"profile": {"region": "north", "age": 41}}
 

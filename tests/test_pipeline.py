@@ -5,6 +5,7 @@ import shutil
 import sys
 from importlib import import_module
 
+import psutil
 import pytest
 from helpers import ROOT, cli, load, random_log, run, started, wait_for, write_rows
 from safetensors.numpy import load_file
@@ -40,6 +41,7 @@ def test_a_rerun_does_nothing_and_a_forced_one_is_identical(project):
     files = ["dvc.lock", "reports/metrics.json", "reports/report.html", "releases/CURRENT"]
     before = [(project / name).read_bytes() for name in files]
     assert stages_run(project) == set()
+    # The first run forked its stages from a warm process, and this one does not.
     assert stages_run(project, "--force") == set(STAGES)
     assert [(project / name).read_bytes() for name in files] == before
 
@@ -97,6 +99,43 @@ def test_a_killed_training_resumes_to_the_same_weights(project):
     assert re.search(r"Resuming in epoch 1 at step [1-9]", run(project, "dvc", "repro", "train"))
     assert (project / "artifacts/model/model.safetensors").read_bytes() == expected
     assert not list(project.glob("artifacts/checkpoints/*/*"))
+
+
+def test_a_forked_stage_ends_with_its_caller_and_the_warm_process_with_dvc(project):
+    write_values(project, {"train.checkpoint_seconds": 0, "train.epochs": 500})
+
+    def processes():
+        found = psutil.process_iter(["cwd", "cmdline"])
+        return {
+            p: p.info["cmdline"][-1]
+            for p in found
+            if p.info["cwd"] == str(project) and "stage" in p.info["cmdline"]
+        }
+
+    with started(project, "dvc", "repro") as dvc:
+        wait_for(lambda: list(project.glob("artifacts/checkpoints/train/[!.]*")))
+        # The warm process and its fork still bear the name of the stage that left them.
+        assert [*processes().values()].count("check") == 2
+        for process, stage in processes().items():
+            if stage == "train":
+                process.kill()
+        assert dvc.wait(30)
+        wait_for(lambda: not processes(), 10)
+
+
+def test_a_check_with_nothing_changed_loads_no_torch_and_misses_no_change(project):
+    script = (
+        "import sys, recsys.cli as c; c.main(['stage', 'check']); print('torch' in sys.modules)"
+    )
+    cli("stage", "check")
+    stamps = {path.name: path.read_text() for path in project.glob("artifacts/stamps/*")}
+    shutil.rmtree("artifacts/stamps")
+    assert run(project, sys.executable, "-c", script) == "False\n"
+    assert {path.name: path.read_text() for path in project.glob("artifacts/stamps/*")} == stamps
+    with (project / "configs/loss/softmax.yaml").open("a") as file:
+        file.write("temperatur: 1\n")
+    for _ in range(2):
+        cli("stage", "check", fails=True)
 
 
 def test_a_fresh_clone_pulls_and_has_nothing_to_rerun(project, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from helpers import TYPED, config_of, from_files, random_dataset, shop_log, write_rows
 
 from recsys.data.dataset import Part
+from recsys.data.features import first_tokens
 from recsys.data.histories import Histories
 from recsys.data.serving_data import ServingData
 from recsys.data.trends import decayed_counts
@@ -15,7 +16,7 @@ from recsys.sources import neighbours
 from recsys.sources.again import Again
 from recsys.sources.content import Content
 from recsys.sources.ease import Ease
-from recsys.sources.neighbours import SHRINKAGE, Basket, Follows, ItemKnn
+from recsys.sources.neighbours import SHRINKAGE, Basket, Follows, ItemKnn, Transitions, Walks
 from recsys.sources.popular import Popularity
 from recsys.sources.ranking import Allowed
 
@@ -85,6 +86,44 @@ def test_follows_and_basket_tell_order_from_sharing_a_moment(plain):
     assert follows[2, 3] == pytest.approx(2 * 2**0.5 * follows[2, 0])
 
 
+def test_transitions_add_up_log_counts_and_read_ties_in_the_order_of_the_protocol(tmp_path):
+    data = ServingData.as_of(random_dataset(tmp_path, split="leave_one_out", moments=9), Part.END)
+    counts, source = np.zeros((30, 30)), Transitions(steps=3, memory=2)
+    for items in np.split(data.histories.items, data.histories.offsets[1:-1]):
+        for distance in (1, 2, 3):
+            np.add.at(counts, (items[:-distance], items[distance:]), distance**-0.5)
+    table = np.log1p(counts) * (1 - np.eye(30))
+    assert source.suits(data) and matrix_of(source, data) == pytest.approx(table, abs=1e-4)
+    queries = data.queries(np.array([0]))
+    queries.histories = Histories(np.array([0, 3]), np.array([4, 9, 2]), {"times": np.ones(3, int)})
+    source = source.fill(**source.grid(data)[0])
+    found = source.load(source.fit(data), data)(queries).values[0]
+    assert found == pytest.approx(table[2] + 0.5**0.5 * table[9] + 0.5 * table[4], abs=1e-4)
+
+
+def test_walks_are_a_normalised_graph_squared(plain):
+    users = had(plain) / np.sqrt(had(plain).sum(0) + SHRINKAGE)
+    expected = users.T @ (users / (1 + had(plain).sum(1, keepdims=True))) * (1 - np.eye(30))
+    assert Walks().suits(plain) and matrix_of(Walks(), plain) == pytest.approx(expected, abs=1e-5)
+
+
+def test_content_reads_rare_and_common_tokens_and_vectors(demo):
+    data, users = ServingData.as_of(demo, Part.END), np.arange(40)
+    features = data.items.features
+    matrix = features.matrix().toarray()
+    rarity = np.log((1 + (~data.is_new).sum()) / (1 + (matrix[~data.is_new] != 0).sum(0))) + 1
+    rarity[first_tokens(features.fields)] = 0
+    items = normalize(matrix * rarity)
+    histories, tastes = data.histories.take(users), np.zeros((40, matrix.shape[1]))
+    np.add.at(tastes, histories.owners, items[histories.items])
+    expected = normalize(tastes) @ items.T
+    assert scores_of(Content(), data, users).values == pytest.approx(expected, abs=1e-4)
+
+
+def normalize(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+
+
 def test_content_is_the_cosine_of_tf_idf(shop):
     users = np.arange(len(shop.users))
     found, kinds = scores_of(Content(), shop, users), [name[:2] for name in shop.items.ids]
@@ -122,7 +161,7 @@ def test_counts_are_of_people_and_fade(shop):
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_source_retrieves_its_best_allowed_scores(shop, name, large, monkeypatch):
     monkeypatch.setattr(neighbours, "SMALL_CATALOGUE", 0 if large else 10**6)
-    assert SOURCES[name].suits(shop)
+    assert SOURCES[name].suits(shop) == (name not in ("transitions", "walks"))
     users, rng = np.arange(0, 60, 3), np.random.default_rng(0)
     allowed, excluded = rng.random(len(shop.items)) < 0.5, shop.histories.positives.take(users)
     scores, every = scores_of(SOURCES[name], shop, users), np.tile(np.arange(len(allowed)), (20, 1))
@@ -141,7 +180,7 @@ def test_a_source_retrieves_its_best_allowed_scores(shop, name, large, monkeypat
     assert (np.diff(signals[0, 4, np.argsort(scores.at(every)[4])]) > -1e-5).all()
 
 
-@pytest.mark.parametrize("source", [ItemKnn(), Basket(), Follows()])
+@pytest.mark.parametrize("source", [ItemKnn(), Basket(), Follows(), Transitions(), Walks()])
 def test_a_refresh_gives_the_changed_items_the_rows_of_a_new_fit(shop, source):
     earlier = replace(shop, histories=shop.histories.last(5))
     items, old, new = np.arange(0, 100, 2), source.fit(earlier), source.fit(shop)

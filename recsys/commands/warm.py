@@ -72,7 +72,6 @@ def _serve(
     # Whoever reads DVC's output must not have to wait for this process.
     for stream in STREAMS:
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    gc.disable()
     for module in preload:
         import_module(module)
     listener.settimeout(0.2)
@@ -99,7 +98,6 @@ def _work(link: socket.socket, streams: list[int], run: Callable[[], int]) -> No
         link.recv(1)
         os.kill(os.getpid(), signal.SIGKILL)
 
-    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for stream, given in zip(STREAMS, streams, strict=True):
         os.dup2(given, stream)
