@@ -1,8 +1,9 @@
-"""Validation NDCG@10 against training time, beside RecTools, RecBole, torch-rechub and implicit.
+"""Validation NDCG@10 against training time, beside RecTools, RecBole, torch-rechub, ALS and EASE.
 
-python benchmarks/race.py [--budget SHARE] [DATA ...]
+python benchmarks/race.py [--seeds N] [--budget SHARE] [--peers NAME,...] [DATA ...]
 
-Every system gets the same events, with ids alone, and one core; a core runs one system at a time.
+Every system gets the same events, with ids alone, float32 and one core; a core runs one system at a
+time. A peer's settings are compared on the first seed, and its best then runs on the others.
 The curves go to reports/race.json and reports/race.svg.
 """
 
@@ -22,6 +23,7 @@ from recsys.evaluation.folds import Fold
 from recsys.releases.release import Release
 from recsys.reporting.charts import drawing
 from recsys.retrieval.retriever import Retriever
+from recsys.sources.ranking import Allowed, Ranking
 from recsys.training.fit import fit
 
 IDS_ALONE = {
@@ -30,12 +32,13 @@ IDS_ALONE = {
     "data.user_features": {},
     "model.time_gaps": False,
     "train.threads": 1,
+    "train.precision": "float32",
     "train.validation_users": 1,
 }
 # Our learning rate falls to zero over a run, so each point is a run of its own.
-OUR_EPOCHS = {"amazon-beauty": [1, 2, 3, 4, 6, 8, 16], "ml-1m": [1, 2, 4]}
+OUR_EPOCHS = {"amazon-beauty": [1, 2, 4, 8, 16], "ml-1m": [1, 2, 4]}
 SAMPLED = {"batch_size": 128, "loss": "sampled_softmax", "n_negatives": 64}
-SCRIPTS = {"torch-rechub": "race_rechub.py"}
+SCRIPTS, ENVIRONMENTS = {"torch-rechub": "race_rechub.py"}, {"ease": "implicit"}
 
 
 def sasrec(length, dropout):
@@ -53,29 +56,45 @@ def sasrec(length, dropout):
     )
 
 
-# Each peer's seconds at most, and its settings.
+def als(factors, pairs):
+    return [{"factors": factors, "regularization": r, "alpha": alpha} for r, alpha in pairs]
+
+
+# Each peer's seconds at most, and its settings to compare. `{}` is its authors' defaults.
+SOFTMAX = {"loss": "softmax"}
 PEERS = {
     "ml-1m": {
-        "rectools": (1000, sasrec(100, 0.1)[0]),
-        "recbole": (300, sasrec(100, 0.1)[1]),
-        "torch-rechub": (60, {"length": 10, "negatives": 32}),
-        "implicit": (20, {"factors": 64, "regularization": 30, "alpha": 2}),
+        "rectools": (1000, [sasrec(100, 0.1)[0], SOFTMAX]),
+        "recbole": (300, [sasrec(100, 0.1)[1], {}]),
+        "torch-rechub": (60, [{"length": length, "negatives": 32} for length in (10, 50)]),
+        "implicit": (10, [{}, *als(64, [(30, 2), (100, 2)]), *als(128, [(100, 5)])]),
+        "ease": (0, [{"penalty": penalty} for penalty in (500, 2000, 8000)]),
     },
     "amazon-beauty": {
-        "rectools": (600, sasrec(15, 0.4)[0] | SAMPLED),
-        "recbole": (450, sasrec(15, 0.4)[1]),
-        "torch-rechub": (60, {"length": 10, "negatives": 32}),
-        "implicit": (20, {"factors": 256, "regularization": 30, "alpha": 20}),
+        "rectools": (600, [sasrec(15, 0.4)[0] | SAMPLED, SOFTMAX]),
+        "recbole": (450, [sasrec(15, 0.4)[1], {}]),
+        "torch-rechub": (60, [{"length": length, "negatives": 32} for length in (10, 50)]),
+        "implicit": (10, [{}, *als(256, [(30, 20), (100, 40)])]),
+        "ease": (0, [{"penalty": penalty} for penalty in (50, 500)]),
     },
 }
 
 
-def ours(name):
-    config, dataset = load(IDS_ALONE | {"data.name": name})
+def ours(name, seed, goal):
+    """The `transitions` source alone, and then ever longer trainings until one reaches the goal."""
+    config, dataset = load(IDS_ALONE | {"data.name": name, "seed": seed})
     task = Fold.build(dataset, Part.VALIDATION, sys.maxsize)
-    known = ServingData.as_of(dataset, Part.VALIDATION)
-    curve = []
+    with stopwatch() as seconds:
+        known = ServingData.as_of(dataset, Part.VALIDATION)
+        source = config.plan.sources["transitions"]
+        score = source.fill(**source.grid(known)[-1]).load(source.fit(known), known)
+    blocks = (known.queries(users) for users in np.array_split(task.users, 100))
+    everything = Allowed(known.available)
+    ranking = Ranking.stack(score(q).retrieve(11, everything, q.histories) for q in blocks)
+    curve = [[seconds[0], float(task.hits(ranking).by_user("ndcg@10").mean())]]
     for epochs in OUR_EPOCHS[name]:
+        if curve[-1][1] >= goal:
+            break
         with stopwatch() as seconds:
             model = fit(dataset, config.override({"train.epochs": epochs}).recipe).model
         ranking = Retriever(Release.build(model, known)).rank(known.queries(task.users), 11)
@@ -83,17 +102,29 @@ def ours(name):
     return curve
 
 
-def theirs(name, peer, share):
+def theirs(name, peer, share, seeds):
+    """The curves of the peer's best settings, one for each seed."""
     _, dataset = load(IDS_ALONE | {"data.name": name})
     events = dataset.before(Part.VALIDATION)
     task = Fold.build(dataset, Part.VALIDATION, sys.maxsize)
-    budget, model = PEERS[name][peer]
+    budget, choices = PEERS[name][peer]
     with TemporaryDirectory() as folder:
         path = Path(folder, "events.npz")
         columns = {"users": events.owners, "items": events.items, "targets": task.target_items}
         np.savez(path, **columns, item_count=len(dataset.items))
-        settings = json.dumps({"budget": budget * share, "model": model})
-        return run_peer(peer, SCRIPTS.get(peer, f"race_{peer}.py"), path, settings, threads=1)
+
+        def curve(model, seed):
+            settings = json.dumps({"budget": budget * share, "model": model, "seed": seed})
+            script = SCRIPTS.get(peer, f"race_{peer}.py")
+            return run_peer(ENVIRONMENTS.get(peer, peer), script, path, settings, threads=1)
+
+        first, model = max(((curve(m, 0), m) for m in choices), key=lambda run: peak(run[0])[1])
+        # EASE draws nothing at random.
+        return [first, *(first if peer == "ease" else curve(model, n) for n in range(1, seeds))]
+
+
+def peak(curve):
+    return max(curve, key=lambda point: point[1])
 
 
 def plot(curves):
@@ -103,7 +134,7 @@ def plot(curves):
         for axes, (name, systems) in zip(
             figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True
         ):
-            lines = [axes.plot(*np.transpose(curve), ".-")[0] for curve in systems.values()]
+            lines = [axes.plot(*np.transpose(runs[0]), ".-")[0] for runs in systems.values()]
             axes.set(
                 title=name, xscale="log", xlabel="seconds on one core", ylabel="validation NDCG@10"
             )
@@ -113,26 +144,37 @@ def plot(curves):
 
 
 def standings(name, curves):
-    for peer in PEERS[name]:
-        seconds, best = max(curves[peer], key=lambda point: point[1])
-        needed = next((spent for spent, ndcg in curves["recsys"] if ndcg >= best), np.nan)
-        row = {"data": name, "peer": peer, "best NDCG@10": best, "at (s)": seconds}
-        yield row | {"ran (s)": curves[peer][-1][0], "ours (s)": needed, "ratio": seconds / needed}
+    """Means over the seeds."""
+    for peer in (peer for peer in curves if peer != "recsys"):
+        seconds, best = np.transpose([peak(curve) for curve in curves[peer]])
+        needed = np.mean(
+            [
+                next((spent for spent, ndcg in curve if ndcg >= goal), np.nan)
+                for curve, goal in zip(curves["recsys"], best, strict=True)
+            ]
+        )
+        row = {"data": name, "peer": peer, "best NDCG@10": best.mean(), "sd": best.std()}
+        yield row | {"at (s)": seconds.mean(), "ours (s)": needed, "ratio": seconds.mean() / needed}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="*", default=list(PEERS))
+    parser.add_argument("--peers", type=lambda text: text.split(","), default=list(PEERS["ml-1m"]))
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--budget", type=float, default=1.0, help="multiplies each peer's seconds")
-    options = parser.parse_args()
+    options, curves = parser.parse_args(), {}
     with one_job_a_core() as cores:
-        entries = [(name, peer) for name in options.data for peer in PEERS[name]]
-        entries.sort(key=lambda entry: -PEERS[entry[0]][entry[1]][0])
-        runs = {(name, "recsys"): cores.submit(ours, name) for name in options.data}
-        runs |= {entry: cores.submit(theirs, *entry, options.budget) for entry in entries}
-        curves = {name: {} for name in options.data}
-        for (name, system), run in runs.items():
-            curves[name][system] = run.result()
+        given = options.budget, options.seeds
+        runs = {
+            name: {peer: cores.submit(theirs, name, peer, *given) for peer in options.peers}
+            for name in options.data
+        }
+        for name, jobs in runs.items():
+            curves[name] = {peer: job.result() for peer, job in jobs.items()}
+            goal = max(peak(curve)[1] for seeds in curves[name].values() for curve in seeds)
+            own = [cores.submit(ours, name, seed, goal) for seed in range(options.seeds)]
+            curves[name]["recsys"] = [job.result() for job in own]
     write_json(ROOT / "reports/race.json", curves)
     (ROOT / "reports/race.svg").write_text(plot(curves))
     print_table([row for name in curves for row in standings(name, curves[name])])

@@ -14,7 +14,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
 from common import load, print_table
 
 from recsys.data.dataset import Part
@@ -85,9 +84,7 @@ def replay(config, dataset, folder):
     recalls = {name: [] for name in STRATEGIES}
     for day in range(DAYS):
         counts = np.bincount(dataset.events.items[yesterday], minlength=len(known.items))
-        popular = torch.from_numpy(
-            counts + dataset.train_counts / dataset.train_counts.sum()
-        ).float()
+        popular = (counts + dataset.train_counts / dataset.train_counts.sum()).astype(np.float32)
         for number in range(day * FILES_A_DAY, (day + 1) * FILES_A_DAY):
             events = later[files == number]
             fresh, fold = moment(dataset, known, events)
@@ -96,7 +93,7 @@ def replay(config, dataset, folder):
                 now = replace(release.data, **fresh)
                 retriever = Retriever(Release.build(release.model, now))
                 rankings.append(retriever.rank(now.queries(fold.users), K + 1))
-            score = lambda block, popular=popular: popular.repeat(block.stop - block.start, 1)  # noqa: E731
+            score = lambda block, popular=popular: np.tile(popular, (block.stop - block.start, 1))  # noqa: E731
             rankings.append(rank_all(score, fresh["available"], fold.histories, K + 1))
             for name, ranking in zip(STRATEGIES, rankings, strict=True):
                 recalls[name] += fold.hits(ranking).by_user(f"recall@{K}").tolist()

@@ -11,7 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
 from common import measured, print_table
 from scipy import sparse
 
@@ -42,7 +41,7 @@ def co_occurrence(source, target, part, damping, popularity):
     scores = theirs[fold.users].multiply(theirs.sum(0).clip(1) ** -damping) @ (
         theirs.T @ matrix(target)
     )
-    scores = torch.from_numpy(scores.toarray() + popularity * counts / counts.max()).float()
+    scores = (scores.toarray() + popularity * counts / counts.max()).astype(np.float32)
     ranking = rank_all(lambda block: scores[block], target.available(part), fold.histories, 51)
     return fold.hits(ranking).by_user(METRIC)
 

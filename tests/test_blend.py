@@ -16,6 +16,9 @@ from recsys.evaluation.verdict import headline
 from recsys.releases.files import load_release
 from recsys.releases.patches import apply_patch, save_patch
 from recsys.retrieval.requests import Request
+from recsys.training.assembly import Assembly
+from recsys.training.batches.step import Cursor
+from recsys.training.refit import RefitBatches
 from recsys.updates.delivery import read_new
 from recsys.updates.modes import update_full, update_incremental
 
@@ -34,7 +37,7 @@ def shop(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(shop):
-    state = {name: tensor.numpy() for name, tensor in shop.final.optimizer.items()}
+    state = {name: tensor.numpy() for name, tensor in shop.refits.served.optimizer.items()}
     return Retriever(replace(shop.served, optimizer=state))
 
 
@@ -43,7 +46,11 @@ def test_the_blend_ranks_better_than_the_tower_and_every_source(shop):
         shop.validation, shop.snapshot, shop.selection, shop.dataset, config_of().evaluate
     )
     metrics = found.metrics
-    assert set(metrics["baselines"]) == set(config_of().plan.sources) - {"tf_idf"}
+    assert set(metrics["baselines"]) == set(config_of().plan.sources) - {
+        "tf_idf",
+        "transitions",
+        "walks",
+    }
     for part in ("validation", "test"):
         assert metrics[part]["ndcg@10"] > metrics["tower"][part]["ndcg@10"]
     assert found.verdict[0]["low"] > 0
@@ -214,3 +221,31 @@ def test_the_verdict_follows_the_interval(low, high, users, words):
 def test_a_wrong_source_is_named(sources, message):
     with pytest.raises(ConfigError, match=message):
         config_of({"sources": sources}).check()
+
+
+def test_the_popularity_penalty_survives_the_blend(shop):
+    recipe = shop.trained.recipe
+    model = recipe.model.model_copy(update={"popularity_penalty": 0.1})
+    trained = replace(shop.trained, recipe=replace(recipe, model=model))
+    blend = Assembly(shop.dataset, trained, shop.plan, explains=False).selection.blend
+    plain, lowered = (
+        Retriever(replace(shop.validation, blend=each)).recommend("u7", k=999)
+        for each in (shop.selection.blend, blend)
+    )
+    data = shop.validation.data
+    expected = np.array(plain.scores) - np.log1p(data.recent[data.items.find(plain.items), -1])
+    found = dict(zip(lowered.items, lowered.scores, strict=True))
+    assert [found[item] for item in plain.items] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_refit_of_a_large_log_trains_on_every_new_target_and_few_old_ones(shop):
+    later, first_new = shop.refits.later, shop.dataset.bounds[:, Part.VALIDATION]
+    new = set(shop.dataset.targets_in(Part.VALIDATION).tolist())
+
+    def targets(trims):
+        batches = RefitBatches(later, shop.trained.recipe, None, first_new=first_new, trims=trims)
+        steps = (step.batch for step in batches.steps(Cursor()))
+        return [event for batch in steps for event in batch.events[batch.weights > 0].tolist()]
+
+    trimmed, whole = targets(True), targets(False)
+    assert new <= set(trimmed) and len(trimmed) == len(set(trimmed)) < 0.6 * len(whole)

@@ -26,6 +26,11 @@ def test_the_serving_example_answers_from_the_current_release(project):
     assert example("serving.md")["retriever"].recommend("u0007").items == served
 
 
+def test_the_example_of_the_rules_gives_two_full_pages(project):
+    found = example("rules.md")
+    assert len({*found["first"].items, *found["second"].items}) == 20
+
+
 def test_the_training_example_prints_the_pipelines_figure(project, capsys):
     example("architecture.md")
     assert (

@@ -31,7 +31,7 @@ def recipe_for(source, values=None, **mining):
     return config_of(HARD | settings | (values or {})).recipe
 
 
-@pytest.fixture(scope="module", params=["log", "ranker", "band"])
+@pytest.fixture(scope="module", params=["log", "ranker", "band", "neighbours"])
 def mined(request, demo):
     return hard_negatives(demo, recipe_for(request.param))
 
@@ -43,7 +43,8 @@ def test_shown_items_and_own_positives_are_never_hard_negatives(demo, mined):
     pairs = set(zip(demo.events.owners[events].tolist(), mined[where].tolist(), strict=True))
     assert not pairs & set(zip(shown.users.tolist(), shown.items.tolist(), strict=True))
     assert set(events) <= set(demo.events_in(Part.TRAIN))
-    assert (places == 0).sum() > 1.9 * len(demo.events_in(Part.TRAIN))
+    # A user's first event has no predecessor to take neighbours of.
+    assert (places == 0).sum() > 1.6 * len(demo.events_in(Part.TRAIN))
 
 
 def test_what_was_skipped_changes_no_easy_negative(demo):
@@ -54,7 +55,7 @@ def test_what_was_skipped_changes_no_easy_negative(demo):
     assert first.curves == second.curves
 
 
-@pytest.mark.parametrize("source", ["log", "ranker"])
+@pytest.mark.parametrize("source", ["log", "ranker", "neighbours"])
 def test_held_out_rows_do_not_reach_the_negatives(demo, source):
     other, rng = deepcopy(demo), np.random.default_rng(0)
     is_late = other.funnel.times >= demo.traits.cutoffs[0]

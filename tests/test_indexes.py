@@ -1,12 +1,15 @@
 """One contract, which every kind of index passes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import config_of
 
+from recsys.retrieval import indexes
 from recsys.retrieval.indexes import open_index, patched, save_index
 from recsys.retrieval.retriever import Retriever
-from recsys.retrieval.tuning import overlaps, tune
+from recsys.retrieval.tuning import overlaps, tune, write_index
 
 
 @pytest.fixture(scope="module", params=["exact", "hnsw", "ivf", "ivf_pq", "hnswlib", "milvus"])
@@ -70,3 +73,20 @@ def test_changed_and_new_vectors_are_found_without_a_rebuild(built):
 def test_the_default_follows_the_size_of_the_catalogue():
     kinds = [type(config_of().index.suited_to(n)).__name__ for n in (10**4, 10**6, 10**7)]
     assert kinds == ["Exact", "Hnsw", "Ivf"]
+
+
+@pytest.mark.parametrize(("is_clustered", "kind"), [(True, "Ivf"), (False, "Hnsw")])
+def test_the_default_takes_clusters_only_where_a_few_of_them_reach_the_overlap(
+    demo_release, tmp_path, monkeypatch, is_clustered, kind
+):
+    monkeypatch.setattr(indexes, "EXACT_UP_TO", 100)
+    monkeypatch.setattr(indexes, "SCANNED_LIKE_A_GRAPH", 200)
+    release, rng = demo_release[0], np.random.default_rng(0)
+    vectors = rng.normal(size=release.item_vectors.shape).astype(np.float32)
+    if is_clustered:
+        vectors = vectors[np.arange(1200) % 30] + vectors / 1000
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    trials = write_index(
+        config_of({"index.k": 20}).index, replace(release, item_vectors=vectors), tmp_path
+    )
+    assert type(indexes.stored_config(tmp_path)).__name__ == kind and trials[-1].overlap >= 0.95

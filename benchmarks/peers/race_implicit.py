@@ -8,7 +8,9 @@ from track import Track
 track = Track()
 shape = track.user_count, track.item_count
 events = csr_matrix((np.ones(len(track.users)), (track.users, track.items)), shape, np.float32)
-model = AlternatingLeastSquares(**track.settings["model"], iterations=2, num_threads=1)
+model = AlternatingLeastSquares(
+    **track.settings["model"], iterations=1, num_threads=1, random_state=track.seed
+)
 
 
 def scores_of(users):

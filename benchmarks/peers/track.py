@@ -17,6 +17,9 @@ class Track:
     def __init__(self):
         path, settings = sys.argv[1:]
         self.settings = json.loads(settings)
+        self.seed = self.settings["seed"]
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(self.seed)
         stored = np.load(path)
         self.users, self.items, self.targets = stored["users"], stored["items"], stored["targets"]
         self.user_count, self.item_count = len(self.targets), int(stored["item_count"])

@@ -10,6 +10,7 @@ import torch
 
 from recsys.common.logs import quiet
 from recsys.data.dataset import MANY_EVENTS, Dataset, Part
+from recsys.data.ragged import ranges
 from recsys.objectives.hard import without_own
 from recsys.releases.config import ReleaseConfig
 from recsys.training.auxiliary import contrast_tasks
@@ -30,6 +31,8 @@ BATCH_SHARE = 0.3
 """Of the first training's batch size, as a few new events must still make enough steps."""
 EXTRA_RECENCY = 6.0
 """Added to `train.recency`, as the weights know the older events already."""
+NEW_WEIGHT = 4.0
+"""In its place, where events have an order and no common cutoff: a new one's weight in the loss."""
 
 
 @dataclass
@@ -99,8 +102,11 @@ def refit(
     tasks = [task.to(device) for task in contrast_tasks(dataset, recipe)]
     module = RetrievalModule(model.to(device), shorter, tasks, state)
     del state
+    emphasised = weighted(dataset, shorter.train)
+    if dataset.traits.ordered and not dataset.traits.cutoffs:
+        emphasised.weights[ranges(first_new, dataset.bounds[:, Part.VALIDATION])] *= NEW_WEIGHT
     batches = RefitBatches(
-        *(weighted(dataset, shorter.train), shorter, trend_table(dataset, recipe), hard),
+        *(emphasised, shorter, trend_table(dataset, recipe), hard),
         rank=rank(),
         ranks=ranks(),
         device=device,
