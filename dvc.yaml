@@ -51,7 +51,7 @@ stages:
     desc: Train up to each cutoff, and fit the sources and the blend.
     cmd: recsys stage export
     deps: [artifacts/stamps/export.json, artifacts/data, artifacts/mined, artifacts/model]
-    params: [sources, blend, rules, release]
+    params: [sources, blend, release]
     outs: [artifacts/validation, artifacts/snapshot, artifacts/export]
 
   index:

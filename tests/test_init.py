@@ -115,3 +115,16 @@ def test_from_a_wheel_to_recommendations_and_through_an_upgrade(tmp_path):
     with (site / "recsys/data/splits.py").open("a") as source:
         source.write("# Upgraded.\n")
     assert "Running stage 'prepare'" in run(project, "dvc", "repro", "prepare", **path)
+
+
+def test_stock_is_proposed_for_rules_alone_and_a_declared_filter_is_no_feature(tmp_path):
+    rows = ([f"i{n}", n % 3, ["yes", "no"][n % 2], f"b{n % 5}"] for n in range(100))
+    items = write_rows(tmp_path / "items.csv", [["item_id", "Stock", "in_stock", "brand"], *rows])
+    tables = {
+        "interactions": str(write_rows(tmp_path / "log.csv", [HEADER, *ROWS])),
+        "items": str(items),
+    }
+    data = propose(tables).data
+    assert data["item_filters"] == {"Stock": "number", "in_stock": "category"}
+    assert data["item_features"] == {"brand": "category"}
+    assert not propose(tables | {"item_filters": {"brand": "category"}}).data["item_features"]

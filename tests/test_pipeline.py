@@ -61,8 +61,10 @@ def test_a_stage_reads_exactly_the_sections_that_it_declares(project, stage):
     config = Config.load()
     import_module(f"recsys.stages.{stage}").run(config)
     declared = read_yaml(project / "dvc.yaml")["stages"][stage].get("params", [])
-    # The gate's limits decide nothing about a release that is already stored.
-    assert set(config._sections) - {"tracking", "gate"} == {
+    # The gate's limits and the catalogue's age decide nothing about a release that is stored.
+    unlisted = {"tracking", "gate", *(["data"] if stage == "publish" else [])}
+    # The rules reach DVC through a stamp, as a project from before them has no such section.
+    assert set(config._sections) - unlisted - {"rules"} == {
         p for p in declared if isinstance(p, str)
     }
 

@@ -97,6 +97,14 @@ def test_default_rules_are_served_and_their_cost_is_measured(shop):
     )
 
 
+def test_a_changed_rule_is_seen_by_dvc_and_its_cost_holds_no_release_back(shop):
+    stamp = Path("artifacts/stamps/export.json").read_text()
+    write_values(shop, {"rules.where": {"brand": "b1"}, "release.portable": False})
+    retrain("export")
+    assert Path("artifacts/stamps/export.json").read_text() != stamp
+    assert Retriever.load().name == "000002" and on_offer() == on_offer(where={"brand": "b1"})
+
+
 def test_a_default_rule_on_an_unknown_attribute_stops_the_first_stage(shop, capsys):
     params = Path("params.yaml")
     params.write_text(params.read_text().replace("rules:\n", "rules:\n  max_per: {brnad: 2}\n"))

@@ -64,7 +64,7 @@ class Retriever:
         release = load_release(Path(path))
         indexed = release.whole.item_vectors
         index = patched(serving_index(release.folder, indexed), indexed, release.item_vectors)
-        overrides = Overrides.load(release.folder.parent)
+        overrides = Overrides.load(release.folder.resolve().parent)
         return cls(release, index).reading(overrides.applied_to(release.data))
 
     @property

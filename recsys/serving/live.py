@@ -18,7 +18,7 @@ from recsys.retrieval.retriever import Retriever
 logger = logging.getLogger(__name__)
 POLL_SECONDS, MAX_WAIT_SECONDS = 0.2, 60
 State = tuple[Any, ...]
-"""A release's folder, and then stamps of the store's files that bear on it."""
+"""A release's folder, whether it is the current one, and stamps of the store's files."""
 
 
 def warmed(retriever: Retriever) -> Retriever:
@@ -50,7 +50,12 @@ class Live:
     def _state(self) -> State:
         folder = find_release(self._path)
         files = (folder.parent / name for name in (OVERRIDES, REMOVED))
-        return folder, *((s.st_ino, s.st_mtime_ns) for f in files if f.exists() and (s := f.stat()))
+        is_current = folder == Store(folder.parent).current()
+        return (
+            folder,
+            is_current,
+            *((s.st_ino, s.st_mtime_ns) for f in files if f.exists() and (s := f.stat())),
+        )
 
     def _take_up(self, state: State) -> None:
         folder, store = state[0], Store(state[0].parent)
@@ -60,7 +65,7 @@ class Live:
         else:
             retriever = self.retriever
             data = Overrides.load(store.root).applied_to(retriever.release.data)
-        if folder != store.current():
+        if not state[1]:
             # Only the current release is rewritten when something is removed.
             data = Removals.load(store).hidden_in(data)
         self.retriever, self._served = warmed(retriever.reading(data)), state

@@ -14,6 +14,8 @@ FEATURE_SAMPLE_ROWS = 10_000
 MAX_FIELDS = 50
 _LISTINGS = {"listed", "listedat", "uploaddt", "uploaddate", "uploadedat", "publishedat"}
 _LISTINGS |= {"availablefrom"}
+_STOCKS = {"stock", "instock", "stocklevel", "stockquantity", "stockstatus", "inventory"}
+_STOCKS |= {"inventoryquantity", "availability", "soldout", "outofstock", "库存"}
 
 
 def propose_features(
@@ -39,9 +41,17 @@ def propose_features(
     names = [name for name in names if name not in fields[MAX_FIELDS:]]
     sample = Sample.load(db, "sample", table, [key, *names], [key], limit=FEATURE_SAMPLE_ROWS)
     features: dict[str, Any] = {}
-    for name in names:
+    filters = data.get("item_filters") or {}
+    specs = [spec if isinstance(spec, dict) else {} for spec in filters.values()]
+    declared = {
+        column_key(spec.get("column", name)) for name, spec in zip(filters, specs, strict=True)
+    }
+    stocks: dict[str, Any] = {}
+    for name in (name for name in names if side == "user" or column_key(name) not in declared):
         guess = guess_kind(sample, name, side == "user")
-        if not guess.feature:
+        if side == "item" and column_key(name) in _STOCKS and "." not in name:
+            stocks[name] = "number" if sample.share(name, r"-?[\d.,]+") > 0.8 else "category"
+        elif not guess.feature:
             proposal.hints.append(f"Left out the {side} column {name}: {guess.reason}.")
         elif "." in name:
             # A dot in a key of params.yaml would read as a section.
@@ -50,6 +60,10 @@ def propose_features(
         else:
             features[name] = guess.feature
     proposal.offer(f"{side}_features", features, "category, tags, number, date, text or vector")
+    if stocks:
+        proposal.offer(
+            "item_filters", stocks, "for rules alone, as today's stock says nothing of the past"
+        )
     dates = [
         name for name in names if column_key(name) in _LISTINGS and features.get(name) == "date"
     ]
