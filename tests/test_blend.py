@@ -4,7 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import TYPED, assembled, config_of, from_files, prepared, shop_log, write_rows
+from helpers import (
+    TYPED,
+    assembled,
+    config_of,
+    from_files,
+    prepared,
+    random_dataset,
+    shop_log,
+    write_rows,
+)
 
 from recsys import Retriever
 from recsys.blend.config import Learned
@@ -249,3 +258,12 @@ def test_a_refit_of_a_large_log_trains_on_every_new_target_and_few_old_ones(shop
 
     trimmed, whole = targets(True), targets(False)
     assert new <= set(trimmed) and len(trimmed) == len(set(trimmed)) < 0.6 * len(whole)
+
+
+def test_a_refit_of_a_log_with_no_order_is_gentle(tmp_path):
+    assembly = assembled(random_dataset(tmp_path, split="random"), {"release.refit_epochs": "auto"})
+    curves = assembly.refits.tested.curves
+    assert (
+        len(curves) == 1
+        and curves[0]["learning_rate"] <= 0.1 * assembly.trained.recipe.train.learning_rate
+    )

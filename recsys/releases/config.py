@@ -13,9 +13,9 @@ class ReleaseConfig(Settings):
     refit_from: Literal["selected", "scratch"] = "selected"
     """Whether that carries on from the selected weights, or is a whole training each time."""
     refit_epochs: Auto[Count] = AUTO
-    """From the selected weights: passes over the new events. `auto`: 2, or 1 for a large log."""
-    refit_rate: Positive = 0.5
-    """Their peak learning rate, as a share of the first training's."""
+    """From the selected weights: passes over the new events. `auto`: mostly 2."""
+    refit_rate: Auto[Positive] = AUTO
+    """Their peak learning rate, as a share of the first training's. `auto`: mostly 0.5."""
     replay: NonNegative = 1.0
     """How many events of other users and earlier times a pass samples for each new one."""
     portable: bool = False

@@ -28,7 +28,8 @@ class Content(FromHistory):
         searched = _searched(data, is_warm)
         warm = _terms(features.take(searched[is_warm[searched]]))
         width = sum(field.size + field.width for field in features.fields)
-        rarity = np.log((1 + len(warm)) / (1 + np.bincount(warm.items, minlength=width))) + 1
+        counts = np.bincount(warm.items, warm.columns["weights"] != 0, width)
+        rarity = np.log((1 + len(warm)) / (1 + counts)) + 1
         rarity[first_tokens(features.fields)] = 0
         postings = _Postings(_tf_idf(features.take(searched), rarity), width)
 

@@ -27,6 +27,8 @@ from recsys.training.side_models.finishing import finish
 from recsys.training.trained import Trained
 
 logger = logging.getLogger(__name__)
+FEW_NEW = 0.15
+"""As a share of the events."""
 BATCH_SHARE = 0.3
 """Of the first training's batch size, as a few new events must still make enough steps."""
 EXTRA_RECENCY = 6.0
@@ -82,12 +84,17 @@ def refit(
         return fit(dataset.without_validation(), replace(recipe, train=train), checkpoint, hard)
     set_up_cpu(train)
     is_large = len(dataset.weights) > MANY_EVENTS
+    new = ranges(first_new, dataset.bounds[:, Part.VALIDATION])
+    # With no order, a few new events add less than a high learning rate undoes.
+    is_gentle = not dataset.traits.ordered and len(new) < FEW_NEW * dataset.train_counts.sum()
+    is_short = is_large or is_gentle
+    config = config.fill(refit_epochs=1 if is_short else 2, refit_rate=0.1 if is_gentle else 0.5)
     smaller = max(round(train.batch_size * BATCH_SHARE), min(train.batch_size, 128))
     changes = {
-        "epochs": config.fill(refit_epochs=1 if is_large else 2).refit_epochs,
+        "epochs": config.refit_epochs,
         "learning_rate": train.learning_rate * config.refit_rate,
         "recency": train.recency and train.recency + EXTRA_RECENCY,
-        "batch_size": train.batch_size if is_large else smaller,
+        "batch_size": train.batch_size if is_short else smaller,
     }
     shorter = replace(recipe, train=train.model_copy(update=changes))
     torch.manual_seed(recipe.seed)
@@ -104,7 +111,7 @@ def refit(
     del state
     emphasised = weighted(dataset, shorter.train)
     if dataset.traits.ordered and not dataset.traits.cutoffs:
-        emphasised.weights[ranges(first_new, dataset.bounds[:, Part.VALIDATION])] *= NEW_WEIGHT
+        emphasised.weights[new] *= NEW_WEIGHT
     batches = RefitBatches(
         *(emphasised, shorter, trend_table(dataset, recipe), hard),
         rank=rank(),
