@@ -47,7 +47,7 @@ def fit(
                 import_module(f"recsys.stages.{stage}").run(config)
         fitted = Fitted.load(draft)
         # A portable release reads its torch model only when asked, and the folder is about to go.
-        assert fitted.release.model
+        _ = fitted.release.model
         fitted.metrics = read_json(draft / paths.METRICS)
         fitted.report = Report((draft / paths.REPORT).read_text(encoding="utf-8"))
         fitted._values, fitted._library = located | values, type(events).__module__.split(".")[0]

@@ -1,29 +1,34 @@
 """Running the stages of one `dvc repro` as forks of a process that has imported their libraries.
 
 DVC starts each stage afresh, and on a small log importing torch and Lightning again and again
-takes longer than the work. The warm process runs no stage itself, and ends when DVC does.
+takes longer than the work. The warm process runs no stage itself, and ends with DVC at the latest.
 """
 
 import atexit
 import gc
-import json
 import os
 import signal
 import socket
 import struct
 import sys
 import threading
+import time
 import traceback
-import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 
 import psutil
 
+from recsys.common.digests import json_digest
+from recsys.common.paths import CHECKED
+
 SWITCH = "RECSYS_COLD_STAGES"
 """If this is set, each stage stays in the process that DVC started, as a profiler needs."""
 STREAMS = (0, 1, 2)
+PATIENCE = 120
+"""Seconds without a new stage after which it ends. Beside such work, imports hardly count."""
 
 
 def start(run: Callable[[str], int], preload: Sequence[str]) -> None:
@@ -53,8 +58,7 @@ def hand_over(stage: str) -> int | None:
             link.connect(_address(dvc))
             if not _is_own(link):
                 return None
-            socket.send_fds(link, [b"."], STREAMS)
-            link.sendall(json.dumps([stage, os.getcwd(), dict(os.environ)]).encode() + b"\n")
+            socket.send_fds(link, [stage.encode()], STREAMS)
             if not link.recv(1):
                 return None
         except OSError:
@@ -76,19 +80,18 @@ def _serve(
         import_module(module)
     listener.settimeout(0.2)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while dvc.is_running() and dvc.status() != psutil.STATUS_ZOMBIE:
+    end = time.monotonic() + PATIENCE
+    while time.monotonic() < end and dvc.is_running() and dvc.status() != psutil.STATUS_ZOMBIE:
         with suppress(TimeoutError), listener.accept()[0] as link:
             if _is_own(link):
-                streams = socket.recv_fds(link, 1, len(STREAMS))[1]
-                stage, folder, environment = json.loads(link.makefile("rb").readline())
+                name, streams, *_ = socket.recv_fds(link, 100, len(STREAMS))
+                stage, end = name.decode(), time.monotonic() + PATIENCE
                 import_module(f"recsys.stages.{stage}")
                 # The fork's collector would otherwise walk through, and so copy, all of this.
                 gc.freeze()
                 if os.fork() == 0:
                     listener.close()
-                    os.chdir(folder)
-                    os.environ.update(environment)
-                    _work(link, streams, lambda: run(stage))  # noqa: B023
+                    _work(link, streams, partial(run, stage))
                 for stream in streams:
                     os.close(stream)
 
@@ -131,8 +134,16 @@ def _dvc() -> psutil.Process | None:
 
 
 def _address(dvc: psutil.Process) -> str:
-    """An abstract socket, which leaves no file behind."""
-    return f"\0recsys-{dvc.pid}-{zlib.crc32(os.fsencode(os.getcwd() + sys.executable))}"
+    """An abstract socket, which leaves no file behind.
+
+    A stage finds it only if a fork would be like itself: with the same environment, share of the
+    CPUs, params and code.
+    """
+    own = psutil.Process()
+    environment = own.environ() | {"DVC_STAGE": ""}
+    checked = CHECKED.read_bytes() if CHECKED.exists() else b""
+    traits = [dvc.pid, os.getcwd(), sys.executable, environment, own.nice(), own.cpu_affinity()]
+    return f"\0recsys-{json_digest([*traits, checked])}"
 
 
 def _is_own(link: socket.socket) -> bool:

@@ -127,8 +127,11 @@ class Basket(Counted):
     """Items that one user had at the same moment."""
 
     def suits(self, data: ServingData) -> bool:
-        events = data.histories
-        return data.traits.timed and run_starts(events.owners, events.times).mean() < 0.8
+        # Purchases may come in baskets, though the many views beside them do not.
+        kinds = (data.histories, data.histories.positives)[: 1 + bool(data.traits.event_types)]
+        return data.traits.timed and any(
+            run_starts(of.owners, of.times).mean() < 0.8 for of in kinds
+        )
 
     def factors(self, data: ServingData) -> tuple[Any, Any]:
         return _cosine(_baskets(data, self.half_life)[0])

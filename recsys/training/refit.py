@@ -27,8 +27,8 @@ from recsys.training.side_models.finishing import finish
 from recsys.training.trained import Trained
 
 logger = logging.getLogger(__name__)
-FEW_NEW = 0.15
-"""As a share of the events."""
+FEW_NEW = {"ordered": 0.02, "unordered": 0.15}
+"""As shares of the events."""
 BATCH_SHARE = 0.3
 """Of the first training's batch size, as a few new events must still make enough steps."""
 EXTRA_RECENCY = 6.0
@@ -85,8 +85,9 @@ def refit(
     set_up_cpu(train)
     is_large = len(dataset.weights) > MANY_EVENTS
     new = ranges(first_new, dataset.bounds[:, Part.VALIDATION])
-    # With no order, a few new events add less than a high learning rate undoes.
-    is_gentle = not dataset.traits.ordered and len(new) < FEW_NEW * dataset.train_counts.sum()
+    # Where no time has passed, a few new events add less than a high learning rate undoes.
+    few = FEW_NEW["ordered" if dataset.traits.ordered else "unordered"] * dataset.train_counts.sum()
+    is_gentle = not dataset.traits.cutoffs and len(new) < few
     is_short = is_large or is_gentle
     config = config.fill(refit_epochs=1 if is_short else 2, refit_rate=0.1 if is_gentle else 0.5)
     smaller = max(round(train.batch_size * BATCH_SHARE), min(train.batch_size, 128))
