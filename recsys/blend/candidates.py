@@ -74,10 +74,8 @@ class Candidates:
         """Return one source's ranking. Popularity breaks its ties, and fills its short lists."""
         if name == TOWER:
             return self.rankings[name].best(k)
-        scores, fill = (
-            self.scores[name].at(self.items),
-            self.data.popularity[self.items].astype(float),
-        )
+        scores = self.scores[name].at(self.items)
+        fill = self.data.popularity[self.items].astype(float)
         fill /= fill + 1
         return self.ranked(np.where(scores > 0, scores * (1 + 1e-9 * fill), fill - 1), k)
 

@@ -40,17 +40,13 @@ def recommend(
         if similar_to is not None:
             name, key, answer = "similar_to", similar_to, retriever.similar(similar_to, **options)
         elif together:
-            name, key, answer = (
-                "together",
-                "|".join(together),
-                retriever.together(together, **options),
-            )
+            name = "together"
+            key = "|".join(together)
+            answer = retriever.together(together, **options)
         else:
-            name, key, answer = (
-                "user_id",
-                clean_label(user or ""),
-                retriever.recommend(user, **options),
-            )
+            name = "user_id"
+            key = clean_label(user or "")
+            answer = retriever.recommend(user, **options)
         write_rows(batch.reported([([key], [answer])]), output, name)
         if "cursor" in options:
             logger.info(

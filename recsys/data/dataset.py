@@ -193,6 +193,14 @@ class Dataset:
         traits = self.traits.model_copy(update={"cutoffs": (cutoff, self.traits.cutoffs[1])})
         return replace(self, bounds=bounds, traits=traits)
 
+    def without_ids(self) -> "Dataset":
+        """Return the dataset without the ids' text, which training reads only to hash it."""
+        users, items = (
+            each if each.buckets else replace(each, ids=[""] * len(each))
+            for each in (self.users, self.items)
+        )
+        return replace(self, users=users, items=items)
+
     def without_validation(self) -> "Dataset":
         """Return the dataset with its validation events in the test, so that none selects."""
         return replace(self, bounds=self.bounds[:, [0, Part.VALIDATION, Part.VALIDATION, Part.END]])

@@ -56,20 +56,16 @@ class Facet:
         if self.kind == "tags":
             lists = ([cell] if isinstance(cell, str) else cell or () for cell in cells)
             tags = [tuple(dict.fromkeys(map(code, labels))) for labels in lists]
-            items_of, cells = (
-                np.repeat(items, np.array([*map(len, tags)], dtype=int)),
-                [*chain(*tags)],
-            )
+            items_of = np.repeat(items, np.array([*map(len, tags)], dtype=int))
+            cells = [*chain(*tags)]
         elif self.kind == "category":
             items_of, cells = items, [None if cell is None else code(cell) for cell in cells]
         else:
             items_of = items
         values = np.array(cells, dtype=float)
         owners, values = items_of[~np.isnan(values)], values[~np.isnan(values)]
-        order, is_kept = (
-            np.argsort(values, kind="stable"),
-            ~np.isin(self.items, items, kind="table"),
-        )
+        order = np.argsort(values, kind="stable")
+        is_kept = ~np.isin(self.items, items, kind="table")
         places = self.values[is_kept].searchsorted(values[order])
         return replace(
             self,

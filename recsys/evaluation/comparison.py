@@ -92,10 +92,8 @@ def measure_validation(
                 rows, Ranking(lists.items[rows], lists.scores[rows])
             )
             if UNRULED in found:
-                queries, ruled = (
-                    release.data.queries(fold.users[rows]),
-                    replace(release, blend=half),
-                )
+                queries = release.data.queries(fold.users[rows])
+                ruled = replace(release, blend=half)
                 found[SERVED].put(rows, Retriever(ruled).rank(queries, config.depth + 1, allowed))
         return found
 

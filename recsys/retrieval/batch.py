@@ -83,10 +83,8 @@ def _template(options: dict[str, Any]) -> Request:
 def _plain_lists(retriever: Retriever, k: int) -> Iterator[Rows]:
     """Stored users need no request each, which would cost as much as ranking for them."""
     data, popular = retriever.data, 0
-    users, items = (
-        np.flatnonzero([bool(id_) for id_ in data.users.ids]),
-        np.array(data.items.ids, object),
-    )
+    users = np.flatnonzero([bool(id_) for id_ in data.users.ids])
+    items = np.array(data.items.ids, object)
     for block in np.array_split(users, -(-len(users) * k // ITEMS_AT_ONCE) or 1):
         queries = data.queries(block)
         ranking = retriever.rank(queries, k)

@@ -83,7 +83,7 @@ class Retriever:
 
     def together(self, items: Iterable[Any], k: int = 10, **options: Any) -> Recommendation:
         """The k items likeliest to join this basket. `options` are as for `similar`."""
-        basket = [items] if isinstance(items, str) else items
+        basket = [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
         request = parse_request(ListRequest, k=k, **options).about(basket)
         return self.recommend_many([request], TOGETHER)[0]
 
@@ -96,13 +96,9 @@ class Retriever:
         """
         groups = defaultdict(list)
         for place, request in enumerate(requests):
-            key = (
-                request.k,
-                self._policies.key(request),
-                request.cursor,
-                request.explain * (1 + place),
-            )
-            groups[key].append(place)
+            # A request that asks for reasons is answered alone.
+            alone = place if request.explain else None
+            groups[request.k, self._policies.key(request), request.cursor, alone].append(place)
         answers: dict[int, Recommendation] = {}
         for places in groups.values():
             found = self._answer([requests[place] for place in places], question)
@@ -167,10 +163,8 @@ class Retriever:
         items, repeats = Allowed(allowed), self.data.traits.repeats and not is_basket
         for rows in blocks_of(len(queries), len(allowed), k):
             block = queries.take(rows)
-            scores, excluded = (
-                self.scorers.by_source(block),
-                excluded_items(block.histories, repeats, None),
-            )
+            scores = self.scorers.by_source(block)
+            excluded = excluded_items(block.histories, repeats, None)
             yield Candidates.gather(scores, block.histories, self.data, k, items, excluded)
 
     def embed(self, queries: Queries) -> np.ndarray:

@@ -68,11 +68,9 @@ class Again(FromHistory):
         def total(values: np.ndarray) -> np.ndarray:
             return np.bincount(groups, values[order], len(pairs))
 
-        moments, ages, later = (
-            events.moments(),
-            data.ages(events.times),
-            later_in_history(events, self.ties_in_order is True),
-        )
+        moments = events.moments()
+        ages = data.ages(events.times)
+        later = later_in_history(events, self.ties_in_order is True)
         owners, items = pairs >> 32, pairs & 0xFFFFFFFF
         # Several lines of one basket are one occasion.
         is_occasion = np.empty(len(order), dtype=bool)

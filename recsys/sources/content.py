@@ -89,10 +89,8 @@ def _terms(features: Features) -> Histories:
     if not features.vectors.size:
         return terms
     rows, places = np.nonzero(features.vectors)
-    offsets, first = (
-        np.searchsorted(rows, np.arange(len(starts))),
-        sum(f.size for f in features.fields),
-    )
+    offsets = np.searchsorted(rows, np.arange(len(starts)))
+    first = sum(f.size for f in features.fields)
     return terms.followed_by(
         Histories(offsets, first + places, {"weights": features.vectors[rows, places]})
     )

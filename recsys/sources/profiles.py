@@ -35,10 +35,8 @@ class FromHistory(Source):
         if ordered and self.memory < FOREVER:
             later = later_in_history(histories, self.ties_in_order is True)
             weights = np.exp2(-later / self.memory)
-            histories, weights = (
-                histories.where(weights > MIN_WEIGHT),
-                weights[weights > MIN_WEIGHT],
-            )
+            histories = histories.where(weights > MIN_WEIGHT)
+            weights = weights[weights > MIN_WEIGHT]
         return summed(histories, weights)
 
 

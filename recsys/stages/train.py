@@ -27,7 +27,7 @@ def run(config: Config) -> None:
     if needs_launch(recipe.train):
         launch(recipe.train, "stage", "train")
         return
-    dataset = Dataset.load(config.project / paths.DATA)
+    dataset = Dataset.load(config.project / paths.DATA).without_ids()
     hard = load_negatives(config.project / paths.MINED) if recipe.mining else None
     with joined(recipe.train, job_digest(config, recipe)):
         if rank() == 0:

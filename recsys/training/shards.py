@@ -1,6 +1,9 @@
 """Id tables whose rows are divided among the processes, with TorchRec's row-wise exchanges."""
 
+import logging
+import warnings
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import torch
@@ -104,6 +107,7 @@ def table_of(tables: Mapping[str, ShardedTable], name: str, tensor: Tensor) -> S
     return tables.get(name.removeprefix("best:").partition("/")[0]) if tensor.ndim else None
 
 
+@cache
 def _torchrec() -> Any:
     try:
         import torchrec.distributed.sharding.rw_sharding
@@ -112,4 +116,7 @@ def _torchrec() -> Any:
             "train.shard needs recsys's `torchrec` extra or, with no GPU, the packages that "
             f"docs/scale.md names. {error}"
         ) from None
+    # It calls parts of torch that warn of their renaming, which a user can do nothing about.
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch.distributed")
+    logging.getLogger("torch.fx._symbolic_trace").setLevel(logging.ERROR)
     return torchrec
