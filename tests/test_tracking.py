@@ -59,8 +59,9 @@ def test_offline_runs_sync_later_and_feed_every_panel(finished_project, project,
         keys += [column.metric.name for column in getattr(panel, "columns", [])]
         assert any(keys)
         wanted |= set(filter(None, keys))
-    # The demo has no baskets and no repeats, so those two lines of a panel stay empty.
-    assert {key.split("/")[1] for key in wanted - logged} == {"basket", "buy_again"}
+    # The demo is split by time and has no baskets or repeats, so these sources' lines stay empty.
+    unsuited = {"basket", "buy_again", "transitions", "walks"}
+    assert {key.split("/")[1] for key in wanted - logged} == unsuited
     assert not any("@" in key for key in wanted)
 
     sent = b"".join(server.received)

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 
 from recsys.blend.policy import Policy, named_items
 from recsys.blend.rules import Rules
+from recsys.data.histories import SECOND
 from recsys.data.serving_data import ServingData
 from recsys.retrieval.requests import ListRequest
 from recsys.sources.ranking import Allowed
@@ -30,7 +31,8 @@ class Policies:
 
     def of(self, request: ListRequest) -> Policy:
         key = self.key(request)
-        return self._made(key, int(time.time()) * (self._depends_on_time or " ago" in key))
+        depends_on_time = self._depends_on_time or " ago" in key
+        return self._made(key, time.time_ns() // SECOND if depends_on_time else 0)
 
 
 def _policy(defaults: Rules, data: ServingData, key: str, now: int) -> Policy:
