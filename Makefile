@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
-# Python compiles the few modules that it imports sooner than pip compiles them all.
+# Python compiles the few modules that it imports sooner than pip compiles them all. It must then
+# keep them, though many containers tell it not to.
+unexport PYTHONDONTWRITEBYTECODE
 PIP := $(VENV)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: repro test
