@@ -1,10 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
-# Python compiles the few modules that it imports sooner than pip compiles them all. It must then
-# keep them, though many containers tell it not to.
-unexport PYTHONDONTWRITEBYTECODE
-PIP := $(VENV)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt
+# Python compiles the few modules that it imports sooner than pip compiles all, if it may keep them.
+COMPILE := $(if $(PYTHONDONTWRITEBYTECODE),--compile,--no-compile)
+PIP := $(VENV)/bin/python -m pip install --quiet $(COMPILE) --constraint constraints.txt
 
 .PHONY: repro test
 
