@@ -32,12 +32,14 @@ class Policy:
     def of(cls, rules: Rules, data: ServingData, allowed: Allowed, now: float) -> "Policy":
         """Apply the rules to the allowed items, at `now` in Unix seconds."""
         matcher = Matcher(data.facets, now)
-        allowed = matcher.narrowed(allowed, rules.where).without(named_items(data, rules.deny))
+        allowed = matcher.narrowed(allowed, rules.where).without(
+            data.items.positions_of(rules.deny)
+        )
         masks = {1.0: allowed.mask}
         for boost in rules.boost:
-            chosen = (
-                allowed if boost.items is None else allowed.among(named_items(data, boost.items))
-            )
+            chosen = allowed
+            if boost.items is not None:
+                chosen = allowed.among(data.items.positions_of(boost.items))
             masks = _divided(masks, matcher.narrowed(chosen, boost.where).mask, boost.by)
         tiers = [(factor, Allowed(of)) for factor, of in masks.items() if rules.boost]
         caps = [(matcher.capped(name), most) for name, most in rules.max_per.items() if most]
@@ -59,12 +61,6 @@ class Policy:
     def new_items(self) -> np.ndarray:
         """The allowed items that have no event yet."""
         return np.flatnonzero(self.allowed.mask & self.data.is_new)
-
-
-def named_items(data: ServingData, ids: list[str]) -> np.ndarray:
-    """Return the positions of those of the ids that the release has."""
-    items = data.items.find(ids)
-    return items[items >= 0]
 
 
 def _divided(

@@ -48,9 +48,6 @@ class Scoring:
     proposals: list[dict[str, Ranking]] = field(default_factory=list)
     """What each source proposed, for each call of `ranked` so far."""
 
-    def candidates(self, allowed: Allowed, k: int) -> Candidates:
-        return Candidates.gather(self.scores, self.histories, self.data, k, allowed, self.excluded)
-
     def ranked(self, allowed: Allowed, k: int, with_spares: bool = False) -> Ranking:
         """Return the best k allowed items or, `with_spares`, as many more as come cheaply."""
         if self.blend is None:
@@ -58,7 +55,9 @@ class Scoring:
             ranking = scores.retrieve(k * (1 + with_spares), allowed, self.excluded)
             self.proposals.append({name: ranking})
             return ranking
-        candidates = self.candidates(allowed, k)
+        candidates = Candidates.gather(
+            self.scores, self.histories, self.data, k, allowed, self.excluded
+        )
         self.proposals.append({name: candidates.rankings[name] for name in self.blend.sources})
         return self.blend.rank(candidates, max(k, candidates.items.shape[1] * with_spares))
 

@@ -25,6 +25,7 @@ SNAPSHOT = Path("artifacts/snapshot")
 """The release that knows only what came before the test."""
 EXPORT = Path("artifacts/export")
 """The release that knows every event, before it gets its index and is published."""
+WEIGHTS = "model.safetensors"
 USER_TOWER, REPEAT_BOOST = "user_tower.onnx", "repeat_boost.onnx"
 """In a portable release."""
 INDEXES = Path("artifacts/index")

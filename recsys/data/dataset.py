@@ -59,6 +59,11 @@ class Entities:
         places = known[:-1].searchsorted(wanted)
         return np.where((known[places] == wanted) & (wanted != ""), order[places], np.int64(-1))
 
+    def positions_of(self, ids: Iterable[str | None]) -> np.ndarray:
+        """The positions of those of the ids that are here."""
+        positions = self.find(ids)
+        return positions[positions >= 0]
+
     def enrolled(self, chosen: np.ndarray) -> "Entities":
         """Return a copy that gives each entity in the [n] mask an embedding row.
 

@@ -139,11 +139,12 @@ def _rank(
             blocks[name].append(candidates.alone(name, k))
     found = {name: Ranking.stack(rankings) for name, rankings in blocks.items()}
     rows = np.flatnonzero(retriever.scorers.answerers(queries) != MODEL)
-    for name, fallback in [
-        (TOWER, retriever.tower_alone()),
-        *((name, retriever) for name in blends),
-    ]:
-        found[name].put(rows, fallback.rank(queries.take(rows), k, allowed))
+    strangers = queries.take(rows)
+    found[TOWER].put(rows, retriever.tower_alone().rank(strangers, k, allowed))
+    if blends:
+        fallbacks = retriever.rank(strangers, k, allowed)
+        for name in blends:
+            found[name].put(rows, fallbacks)
     found.setdefault(SERVED, found[TOWER])
     if not release.rules.are_empty:
         found[UNRULED], found[SERVED] = found[SERVED], Retriever(release).rank(queries, k, allowed)

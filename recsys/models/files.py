@@ -5,13 +5,13 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from recsys.common.paths import WEIGHTS
 from recsys.common.storage import Columns, check_format, read_json, save_arrays, write_json
 from recsys.models.fields import SPARSE_ABOVE, tables_left_empty
 from recsys.models.spec import ModelSpec
 from recsys.models.towers import TwoTower
 
 FORMAT = 3
-WEIGHTS = "model.safetensors"
 
 
 def weights_of(model: TwoTower) -> Columns:

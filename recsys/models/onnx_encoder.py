@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import safe_open
 
 from recsys.common.errors import ConfigError
-from recsys.common.paths import REPEAT_BOOST, USER_TOWER
+from recsys.common.paths import REPEAT_BOOST, USER_TOWER, WEIGHTS
 from recsys.common.storage import Columns, read_json
 from recsys.models.encoder import LOOKED_UP, USER_IDS, Encoder
 
@@ -27,7 +27,7 @@ class OnnxEncoder(Encoder):
 
     def __init__(self, folder: Path) -> None:
         self.config = read_json(folder / "model.json")["config"]
-        with safe_open(folder / "model.safetensors", "np") as file:
+        with safe_open(folder / WEIGHTS, "np") as file:
             self.weights = {name: file.get_tensor(name) for name in {*LOOKED_UP} & {*file.keys()}}
         self._in_torch = cache(partial(torch_encoder, folder))
         self._tower = _session(folder / USER_TOWER)

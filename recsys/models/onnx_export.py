@@ -19,6 +19,9 @@ from recsys.models.inference import TorchEncoder, user_vectors
 from recsys.models.onnx_encoder import require_onnx, with_id_vectors
 from recsys.models.towers import TwoTower, UserTower
 
+BY_SLOT = ("history", "places", "gaps", "types")
+"""The inputs whose first two axes are the [R, W] slots of packed histories."""
+
 
 class _Users(nn.Module):
     """The user tower over the plain tensors of `Encoder.inputs`."""
@@ -57,7 +60,7 @@ def write_user_tower(model: TwoTower, path: Path) -> None:
         *(Features.encode(of, {}, count) for of in (spec.user_fields, spec.context_fields)),
     )
     inputs = encoder.inputs(queries, np.zeros((1, spec.config.dimension + 1), dtype=np.float32))
-    for name in ("history", "places", "gaps", "types"):
+    for name in BY_SLOT:
         inputs[name] = np.concatenate([inputs[name]] * 2)
     inputs = with_id_vectors(inputs, encoder.weights)
     example = {name: torch.from_numpy(array) for name, array in inputs.items()}
@@ -72,7 +75,7 @@ def _export(module: nn.Module, example: dict[str, Tensor], output: str) -> Any:
 
     shapes = torch.export.ShapesCollection()
     for name, tensor in example.items():
-        axes = 2 if name in ("history", "places", "gaps", "types") else 1
+        axes = 2 if name in BY_SLOT else 1
         shapes[tensor] = dict.fromkeys(range(axes), torch.export.Dim.AUTO)
     with warnings.catch_warnings(action="ignore"), quiet("torch.onnx", logging.ERROR):
         program = torch.onnx.export(

@@ -61,8 +61,8 @@ class Removals:
 
     def hidden_in(self, data: ServingData) -> ServingData:
         """Return the data of an older release, in which no request reaches what was removed."""
-        items, available = data.items.find(self.items), data.available.copy()
-        available[items[items >= 0]] = False
+        available = data.available.copy()
+        available[data.items.positions_of(self.items)] = False
         users = data.users
         if (is_gone := self.forgets(users.ids)).any():
             users = replace(

@@ -3,7 +3,7 @@
 import time
 from functools import lru_cache, partial
 
-from recsys.blend.policy import Policy, named_items
+from recsys.blend.policy import Policy
 from recsys.blend.rules import Rules
 from recsys.data.histories import SECOND
 from recsys.data.serving_data import ServingData
@@ -38,5 +38,5 @@ class Policies:
 def _policy(defaults: Rules, data: ServingData, key: str, now: int) -> Policy:
     request, allowed = ListRequest.model_validate_json(key), Allowed(data.recommendable())
     if request.allow is not None:
-        allowed = allowed.among(named_items(data, request.allow))
+        allowed = allowed.among(data.items.positions_of(request.allow))
     return Policy.of(request.over(defaults), data, allowed, now)

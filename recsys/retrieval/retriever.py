@@ -121,10 +121,9 @@ class Retriever:
 
     def without(self, items: Iterable[Any] = (), users: Iterable[Any] = ()) -> "Retriever":
         """A Retriever that never returns these items, and knows nothing of these users."""
-        withdrawn, gone = self.data.items.find(_labels(items)), self.data.users.find(_labels(users))
         release = replace(self.release, data=self.data)
-        release = set_available(release, withdrawn[withdrawn >= 0], False)
-        return self._edited(forget_users(release, gone[gone >= 0]))
+        release = set_available(release, self.data.items.positions_of(_labels(items)), False)
+        return self._edited(forget_users(release, self.data.users.positions_of(_labels(users))))
 
     def tower_alone(self) -> "Retriever":
         """Return a Retriever of the same release with no other source."""
@@ -175,12 +174,13 @@ class Retriever:
         """The requests differ only in their users, and in the items that they deny."""
         first, data = requests[0], self.data
         policy, earlier = self._policies.of(first), shown_before(first.cursor)
-        shown = set(data.items.find(earlier).tolist()) - {-1} if earlier else set()
+        shown = set(data.items.positions_of(earlier).tolist()) if earlier else set()
         queries, unknown = build_queries(data, requests)
         if question == SIMILAR and (missing := [item for items in unknown for item in items]):
             raise UnknownItem(f"The release has no item {missing[0]!r}.")
-        answerers = self.scorers.answerers(queries)
-        if question != MODEL:
+        if question == MODEL:
+            answerers = self.scorers.answerers(queries)
+        else:
             queries = as_baskets(data, queries)
             answerers = np.where(queries.histories.lengths > 0, question, POPULAR)
         denied = denied_items(data, requests) if any(r.deny for r in requests) else None

@@ -1,7 +1,6 @@
 """The user's own items, and the rhythm in which they come back to them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -36,12 +35,10 @@ class OwnScores(Scores):
 class Again(FromHistory):
     """Proposes what the user has had before: to buy again or, if only viewed, to buy."""
 
+    memories = (FOREVER, 512.0, 64.0, 8.0)
+
     def suits(self, data: ServingData) -> bool:
         return data.traits.repeats or bool(data.traits.event_types)
-
-    def grid(self, data: ServingData) -> list[dict[str, Any]]:
-        memories = (FOREVER, 512.0, 64.0, 8.0) if data.traits.ordered else (FOREVER,)
-        return [{"memory": memory, "ties_in_order": not data.traits.strict} for memory in memories]
 
     def fit(self, data: ServingData) -> Columns:
         """Count how often each item's users came back to it at a later moment."""
@@ -68,8 +65,7 @@ class Again(FromHistory):
         def total(values: np.ndarray) -> np.ndarray:
             return np.bincount(groups, values[order], len(pairs))
 
-        moments = events.moments()
-        ages = data.ages(events.times)
+        moments, ages = events.moments(), data.ages(events.times)
         later = later_in_history(events, self.ties_in_order is True)
         owners, items = pairs >> 32, pairs & 0xFFFFFFFF
         # Several lines of one basket are one occasion.

@@ -1,6 +1,6 @@
 """A history as a weighted set of items, from which most counted sources start."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,9 +23,11 @@ class FromHistory(Source):
     """The number of later events over which an event's weight halves."""
     ties_in_order: Auto[bool] = AUTO
     """Whether events that share a time count as one after another. `auto`: if the split says so."""
+    memories: ClassVar[tuple[float, ...]] = (FOREVER, 64.0, 8.0, 1.0)
+    """Those that tuning tries, where events have an order."""
 
     def grid(self, data: ServingData) -> list[dict[str, Any]]:
-        memories = (FOREVER, 64.0, 8.0, 1.0) if data.traits.ordered else (FOREVER,)
+        memories = self.memories if data.traits.ordered else (FOREVER,)
         return [{"memory": memory, "ties_in_order": not data.traits.strict} for memory in memories]
 
     def profiles(self, histories: Histories, ordered: bool) -> Histories:

@@ -110,13 +110,16 @@ class Checkpoints(pl.Callback):
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self._save_if_due()
 
+    def _votes(self, own: bool) -> list[bool]:
+        """The processes that hold shards write one file, so they must decide together."""
+        return from_each(own) if self._module.tables else [own]
+
     def _save_if_due(self) -> None:
         start, tables = time.monotonic(), self._module.tables
-        if any(from_each(start >= self._due) if tables else [start >= self._due]):
+        if any(self._votes(start >= self._due)):
             progress = self._module.progress
             progress = replace(progress, losses=progress.losses + self._losses.unread())
-            is_finite = math.isfinite(sum(progress.losses))
-            if all(from_each(is_finite) if tables else [is_finite]):
+            if all(self._votes(math.isfinite(sum(progress.losses)))):
                 save_checkpoint(self._path, progress, self._module.live_tensors(), tables)
             # A large model is saved less often, so that saving stays a small part of the time.
             seconds = self._module.recipe.train.checkpoint_seconds

@@ -9,6 +9,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
+from recsys.models.encoder import USER_IDS
 from recsys.models.towers import TwoTower
 from recsys.training.batches.step import Step
 from recsys.training.checkpoint import Progress, load_checkpoint
@@ -41,7 +42,7 @@ class RetrievalModule(pl.LightningModule):
         self.tables = sharded_tables(model)
         self._ddp_params_and_buffers_to_ignore = [f"model.{name}" for name in self.tables]
         train = recipe.train
-        speeds = {"users.profile.ids.weight": USER_ID_SPEED} if model.users.history else {}
+        speeds = {USER_IDS: USER_ID_SPEED} if model.users.history else {}
         self.optimizer = RowAdamW(
             model, train.learning_rate, train.weight_decay, self.heads, speeds, state
         )

@@ -7,9 +7,10 @@ from typing import Self
 from safetensors.torch import load_file
 from torch import Tensor
 
+from recsys.common.paths import WEIGHTS
 from recsys.common.storage import read_json, save_arrays, write_json
 from recsys.models.config import ModelConfig
-from recsys.models.files import WEIGHTS, load_model, save_spec
+from recsys.models.files import load_model, save_spec
 from recsys.models.towers import TwoTower
 from recsys.releases.release import OPTIMIZER, RECIPE
 from recsys.training.config import Recipe
