@@ -1,10 +1,11 @@
 """Validation NDCG@10 against training time, beside RecTools, RecBole, torch-rechub, ALS and EASE.
 
-python benchmarks/race.py [--seeds N] [--budget SHARE] [--peers NAME,...] [DATA ...]
+python benchmarks/race.py [--seeds N] [--budget SHARE] [--peers NAME,...] [--resume] [DATA ...]
 
 Every system gets the same events, with ids alone, float32 and one core; a core runs one system at a
 time. A peer's settings are compared on the first seed, and its best then runs on the others.
-The curves go to reports/race.json and reports/race.svg.
+The curves go to reports/race.json and reports/race.svg. The whole race takes three CPU hours, so
+each of a peer's runs is kept in reports/race, where `--resume` finds it.
 """
 
 import argparse
@@ -16,7 +17,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from common import ROOT, load, one_job_a_core, print_table, run_peer, stopwatch
 
-from recsys.common.storage import write_json
+from recsys.common.digests import json_digest
+from recsys.common.storage import read_json, write_json
 from recsys.data.dataset import Part
 from recsys.data.serving_data import ServingData
 from recsys.evaluation.folds import Fold
@@ -38,6 +40,7 @@ IDS_ALONE = {
 # Our learning rate falls to zero over a run, so each point is a run of its own.
 OUR_EPOCHS = {"amazon-beauty": [1, 2, 4, 8, 16], "ml-1m": [1, 2, 4]}
 SAMPLED = {"batch_size": 128, "loss": "sampled_softmax", "n_negatives": 64}
+RUNS = ROOT / "reports/race"
 SCRIPTS, ENVIRONMENTS = {"torch-rechub": "race_rechub.py"}, {"ease": "implicit"}
 
 
@@ -102,7 +105,7 @@ def ours(name, seed, goal):
     return curve
 
 
-def theirs(name, peer, share, seeds):
+def theirs(name, peer, share, seeds, resumes):
     """The curves of the peer's best settings, one for each seed."""
     _, dataset = load(IDS_ALONE | {"data.name": name})
     events = dataset.before(Part.VALIDATION)
@@ -115,8 +118,12 @@ def theirs(name, peer, share, seeds):
 
         def curve(model, seed):
             settings = json.dumps({"budget": budget * share, "model": model, "seed": seed})
-            script = SCRIPTS.get(peer, f"race_{peer}.py")
-            return run_peer(ENVIRONMENTS.get(peer, peer), script, path, settings, threads=1)
+            kept = RUNS / f"{name}-{peer}-{json_digest(settings)}.json"
+            if not (resumes and kept.exists()):
+                script = SCRIPTS.get(peer, f"race_{peer}.py")
+                points = run_peer(ENVIRONMENTS.get(peer, peer), script, path, settings, threads=1)
+                write_json(kept, json.loads(settings) | {"curve": points})
+            return read_json(kept)["curve"]
 
         first, model = max(((curve(m, 0), m) for m in choices), key=lambda run: peak(run[0])[1])
         # EASE draws nothing at random.
@@ -163,9 +170,10 @@ if __name__ == "__main__":
     parser.add_argument("--peers", type=lambda text: text.split(","), default=list(PEERS["ml-1m"]))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--budget", type=float, default=1.0, help="multiplies each peer's seconds")
+    parser.add_argument("--resume", action="store_true", help="reuses the peers' finished runs")
     options, curves = parser.parse_args(), {}
     with one_job_a_core() as cores:
-        given = options.budget, options.seeds
+        given = options.budget, options.seeds, options.resume
         runs = {
             name: {peer: cores.submit(theirs, name, peer, *given) for peer in options.peers}
             for name in options.data
