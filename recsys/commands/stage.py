@@ -14,7 +14,7 @@ def stage(name: str) -> int:
     if name in WARM and (code := warm.hand_over(name)) is not None:
         return code
     changed = _run(name)
-    if name == "check" and changed:
+    if name == "check" and changed is not None:
         preload = ["recsys.stages.train"] * bool({"prepare", "train"} & changed)
         warm.start(lambda later: exit_code_of(lambda: _run(later)), preload)
     return 0

@@ -23,11 +23,11 @@ from recsys.project.fingerprints import (
 from recsys.project.upgrade import require_upgraded
 
 
-def check_and_stamp(config: Config) -> set[str]:
+def check_and_stamp(config: Config) -> set[str] | None:
     """Raise for a bad param or an outdated project. Otherwise write the stamps.
 
-    Returns the names of those that have changed. Validating takes torch, so it is not repeated
-    while all that it rests on stays the same.
+    Returns the names of those that have changed, or None if no param, file or code has. Validating
+    takes torch, so it is not repeated then.
     """
     record = config.project / paths.CHECKED
     last: dict[str, Any] = {"basis": None, "custom": [], "stamps": {}}
@@ -41,8 +41,9 @@ def check_and_stamp(config: Config) -> set[str]:
         write_json(record, {"basis": basis, "custom": [*map(str, custom)], "stamps": stamps})
     for name, stamp in stamps.items():
         write_json(config.project / paths.STAMPS / f"{name}.json", stamp)
-    changed = {name for name, stamp in stamps.items() if stamp != last["stamps"].get(name)}
-    return changed if stamps is last["stamps"] else changed | {"params"}
+    if stamps is last["stamps"]:
+        return None
+    return {name for name, stamp in stamps.items() if stamp != last["stamps"].get(name)}
 
 
 def _basis(config: Config, data: str, custom: list[Path]) -> str:

@@ -16,10 +16,11 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from recsys.common.errors import StorageError
-from recsys.common.storage import check_format, load_tree, replacing
+from recsys.common.storage import check_format, replacing
 from recsys.data.facets import Facet, FacetKind, Facets
 from recsys.data.hashing import mix
 from recsys.data.serving_data import ServingData
+from recsys.releases.catalogue import whole_catalogue
 from recsys.releases.store import OVERRIDES
 
 FORMAT = 1
@@ -101,7 +102,7 @@ class Overrides:
 
         The release `new` follows `old`, and its catalogue was `written` then, in Unix seconds.
         """
-        (old_facets, old_ids), (new_facets, new_ids) = _catalogue(old), _catalogue(new)
+        (old_facets, old_ids), (new_facets, new_ids) = whole_catalogue(old), whole_catalogue(new)
         self.columns = {name: column for name, column in self.columns.items() if name in new_facets}
         for name, column in self.columns.items():
             before = _digests(old_facets.get(name), old_ids, column.ids)
@@ -109,13 +110,6 @@ class Overrides:
             self.columns[name] = column.where(
                 (is_same | (np.array(column.times) > written)).tolist()
             )
-
-
-def _catalogue(release: Path) -> tuple[Facets, list[str]]:
-    """The attributes of the release's whole part, which is what its pipeline read."""
-    return load_tree(Facets, release, "known.facets"), load_tree(
-        list[str], release, "known.items.ids"
-    )
 
 
 def _digests(facet: Facet | None, ids: list[str], wanted: list[str]) -> np.ndarray:

@@ -53,8 +53,8 @@ class Removals:
     def applied_to(self, release: Release) -> Release:
         """Return the release without what was removed, or itself if it holds none of that."""
         data = release.data
-        items = data.items.find(self.items)
-        if len(items := items[(items >= 0) & data.available[items]]):
+        items = data.items.positions_of(self.items)
+        if len(items := items[data.available[items]]):
             release = set_available(release, items, False)
         users = np.flatnonzero(self.forgets(data.users.ids))
         return forget_users(release, users) if len(users) else release

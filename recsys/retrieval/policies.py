@@ -13,6 +13,14 @@ from recsys.sources.ranking import Allowed
 KEPT = 16
 SHARED = {"where", "max_per", "boost", "new_items", "allow"}
 """The fields that a policy rests on. A request's `deny` is its own, like the items that it saw."""
+NO_RULES = "{}"
+
+
+def policy_key(request: ListRequest) -> str:
+    """Return a text that is the same for requests with the same policy."""
+    if request.allow is None and request.new_items is None and request.are_empty:
+        return NO_RULES
+    return request.model_dump_json(include=SHARED, by_alias=True, exclude_defaults=True)
 
 
 class Policies:
@@ -23,14 +31,8 @@ class Policies:
         # The cache must not refer to this object, or a replaced release would never be freed.
         self._made = lru_cache(KEPT)(partial(_policy, defaults, data))
 
-    def key(self, request: ListRequest) -> str:
-        """Return a text that is the same for requests with the same policy."""
-        if request.allow is None and request.new_items is None and request.are_empty:
-            return "{}"
-        return request.model_dump_json(include=SHARED, by_alias=True, exclude_defaults=True)
-
-    def of(self, request: ListRequest) -> Policy:
-        key = self.key(request)
+    def of(self, key: str = NO_RULES) -> Policy:
+        """Return the policy of the requests that have this `policy_key`."""
         depends_on_time = self._depends_on_time or " ago" in key
         return self._made(key, time.time_ns() // SECOND if depends_on_time else 0)
 

@@ -24,7 +24,7 @@ from recsys.releases.files import load_release
 from recsys.releases.overrides import Overrides
 from recsys.releases.release import Release
 from recsys.retrieval.indexes import Index, patched, serving_index
-from recsys.retrieval.policies import Policies
+from recsys.retrieval.policies import Policies, policy_key
 from recsys.retrieval.queries import as_baskets, build_queries, denied_items, item_columns
 from recsys.retrieval.reasons import proposers, weightiest_events
 from recsys.retrieval.requests import (
@@ -38,7 +38,7 @@ from recsys.retrieval.requests import (
 )
 from recsys.retrieval.scorers import MODEL, POPULAR, SIMILAR, TOGETHER, Scorers
 from recsys.sources.base import blocks_of
-from recsys.sources.ranking import Allowed, Ranking, excluded_items
+from recsys.sources.ranking import Allowed, Ranking
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -98,10 +98,10 @@ class Retriever:
         for place, request in enumerate(requests):
             # A request that asks for reasons is answered alone.
             alone = place if request.explain else None
-            groups[request.k, self._policies.key(request), request.cursor, alone].append(place)
+            groups[request.k, policy_key(request), request.cursor, alone].append(place)
         answers: dict[int, Recommendation] = {}
-        for places in groups.values():
-            found = self._answer([requests[place] for place in places], question)
+        for (_, key, *_), places in groups.items():
+            found = self._answer([requests[n] for n in places], self._policies.of(key), question)
             answers |= zip(places, found, strict=True)
         return [answers[place] for place in range(len(requests))]
 
@@ -148,7 +148,7 @@ class Retriever:
         Evaluation gives an [items] mask as `allowed`. Ages then count back from the last event.
         """
         if allowed is None:
-            policy = self._policies.of(Request())
+            policy = self._policies.of()
         else:
             policy = Policy.of(
                 self.release.rules, self.data, Allowed(allowed), self.data.newest_time / SECOND
@@ -156,24 +156,26 @@ class Retriever:
         return self._ranked(queries, self.scorers.answerers(queries), policy, k, denied)
 
     def candidates(
-        self, queries: Queries, k: int, allowed: np.ndarray, is_basket: bool = False
+        self, queries: Queries, k: int, allowed: np.ndarray, question: str = MODEL
     ) -> Iterator[Candidates]:
         """Yield what the sources propose, for one block of the queries after another."""
-        items, repeats = Allowed(allowed), self.data.traits.repeats and not is_basket
+        items = Allowed(allowed)
         for rows in blocks_of(len(queries), len(allowed), k):
             block = queries.take(rows)
             scores = self.scorers.by_source(block)
-            excluded = excluded_items(block.histories, repeats, None)
+            excluded = self.scorers.excluded(question, block.histories)
             yield Candidates.gather(scores, block.histories, self.data, k, items, excluded)
 
     def embed(self, queries: Queries) -> np.ndarray:
         """[Q, d + 1] user vectors."""
         return self.release.encoder.users(queries, self.release.item_vectors)
 
-    def _answer(self, requests: list[Request], question: str) -> list[Recommendation]:
+    def _answer(
+        self, requests: list[Request], policy: Policy, question: str
+    ) -> list[Recommendation]:
         """The requests differ only in their users, and in the items that they deny."""
         first, data = requests[0], self.data
-        policy, earlier = self._policies.of(first), shown_before(first.cursor)
+        earlier = shown_before(first.cursor)
         shown = set(data.items.positions_of(earlier).tolist()) if earlier else set()
         queries, unknown = build_queries(data, requests)
         if question == SIMILAR and (missing := [item for items in unknown for item in items]):

@@ -50,9 +50,15 @@ class Scorers:
             scores = self.by_source(queries) if blend else {TOWER: self._search.scores(queries)}
         if blend:
             raised = raised_logits if blend.weights else raised_counts
-        repeats = self._data.traits.repeats and answerer not in (SIMILAR, TOGETHER)
-        excluded = excluded_items(histories, repeats, denied)
+        excluded = self.excluded(answerer, histories, denied)
         return Scoring(scores, blend, raised, self._data, histories, excluded)
+
+    def excluded(
+        self, answerer: str, histories: Histories, denied: Histories | None = None
+    ) -> Histories:
+        """Return what each query may not get. The items that it asks about are never its answer."""
+        repeats = self._data.traits.repeats and answerer not in (SIMILAR, TOGETHER)
+        return excluded_items(histories, repeats, denied)
 
     def by_source(self, queries: Queries) -> dict[str, Scores]:
         """Return the scores of the tower, and of every other source."""

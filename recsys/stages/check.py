@@ -4,6 +4,6 @@ from recsys.config import Config
 from recsys.project.checks import check_and_stamp
 
 
-def run(config: Config) -> set[str]:
-    """Returns the names of the stamps that have changed."""
+def run(config: Config) -> set[str] | None:
+    """Returns the names of the stamps that have changed, or None if no stage has work to do."""
     return check_and_stamp(config)

@@ -17,7 +17,7 @@ from recsys.data.ragged import find_pairs, offsets_of
 from recsys.evaluation.folds import Fold
 from recsys.retrieval.queries import as_baskets
 from recsys.retrieval.retriever import Retriever
-from recsys.retrieval.scorers import MODEL
+from recsys.retrieval.scorers import MODEL, TOGETHER
 from recsys.sources.base import TOWER
 from recsys.sources.neighbours import MAX_BASKET, Basket
 
@@ -57,7 +57,9 @@ def basket_blend(
     queries = as_baskets(data, blank)
     given, targets = _divided(rng, queries.histories)
     fold = Fold(Part.VALIDATION, rows, given, targets.owners, targets.items.astype(np.int64))
-    candidates = retriever.candidates(replace(queries, histories=given), 1, data.available, True)
+    candidates = retriever.candidates(
+        replace(queries, histories=given), 1, data.available, TOGETHER
+    )
     examples = Examples.join(_examples(rng, fold, candidates))
     return config.learn(examples, TOWER).blend() if len(examples.users) >= MIN_USERS else None
 

@@ -3,15 +3,14 @@
 import logging
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from recsys.common.errors import DataError, suggest
-from recsys.common.storage import load_tree
 from recsys.data.reading.attributes import Attributes, feature_columns, read_attributes
 from recsys.data.reading.cells import column_key
 from recsys.data.reading.declaration import DataConfig
 from recsys.data.reading.sql import scratch_database
 from recsys.data.reading.tables import column_names
+from recsys.releases.catalogue import item_ids, item_spellings
 from recsys.releases.overrides import Overrides
 from recsys.releases.store import Store
 from recsys.updates.delivery import table_like
@@ -22,9 +21,7 @@ logger = logging.getLogger(__name__)
 def set_items(store: Store, config: DataConfig, path: str) -> Attributes:
     """Set those attributes that a file has columns for, and return them."""
     release, facets = store.require_current(), config.empty_facets()
-    known = {*load_tree(list[str], release, "known.items.ids")}
-    if (release / "patch.items.ids.json").exists():
-        known.update(load_tree(list[str], release, "patch.items.ids"))
+    known = item_ids(release)
     table, unread = read_columns(config, release, path, facets, known)
     if not table.features:
         hint = suggest([*unread, ""][0], facets) or "Declare one in data.item_filters."
@@ -58,9 +55,6 @@ def read_columns(
 ) -> tuple[Attributes, list[str]]:
     """Read those of the wanted attributes that a file has, and name its other columns."""
     table, specs = table_like(config.items, path), {n: config.item_columns[n] for n in wanted}
-    spellings: dict[str, Any] = {}
-    if (release / "known.spellings.json").exists():
-        spellings = load_tree(dict[str, Any], release, "known.spellings").get("items", {})
     with scratch_database(config.time_zone) as db:
         keys = [*filter(None, [table.id_column]), config.item_column]
         expected = [*keys, *feature_columns(specs)]
@@ -78,7 +72,7 @@ def read_columns(
         specs = {n: spec for n, spec in specs.items() if all(map(has, feature_columns({n: spec})))}
         read = read_attributes(
             *(db, config, Path(), table, config.item_column, specs),
-            spellings=spellings,
+            spellings=item_spellings(release),
             is_known=known.__contains__,
         )
     used = {column_key(part) for name in expected for part in (name, name.partition(".")[0])}
