@@ -116,16 +116,19 @@ def theirs(name, peer, share, seeds, resumes):
         columns = {"users": events.owners, "items": events.items, "targets": task.target_items}
         np.savez(path, **columns, item_count=len(dataset.items))
 
-        def curve(model, seed):
-            settings = json.dumps({"budget": budget * share, "model": model, "seed": seed})
-            kept = RUNS / f"{name}-{peer}-{json_digest(settings)}.json"
+        def curve(model, seed, pace=()):
+            settings = {"budget": budget * share, "model": model, "seed": seed}
+            kept = RUNS / f"{name}-{peer}-{json_digest(json.dumps(settings))}.json"
             if not (resumes and kept.exists()):
-                script = SCRIPTS.get(peer, f"race_{peer}.py")
-                points = run_peer(ENVIRONMENTS.get(peer, peer), script, path, settings, threads=1)
-                write_json(kept, json.loads(settings) | {"curve": points})
+                entrant = ENVIRONMENTS.get(peer, peer), SCRIPTS.get(peer, f"race_{peer}.py")
+                points = run_peer(*entrant, path, json.dumps(settings | {"pace": pace}), threads=1)
+                write_json(kept, settings | {"curve": points})
             return read_json(kept)["curve"]
 
-        first, model = max(((curve(m, 0), m) for m in choices), key=lambda run: peak(run[0])[1])
+        first, model = curve(choices[0], 0), choices[0]
+        for other in choices[1:]:
+            if peak(found := curve(other, 0, first))[1] > peak(first)[1]:
+                first, model = found, other
         # EASE draws nothing at random.
         return [first, *(first if peer == "ease" else curve(model, n) for n in range(1, seeds))]
 

@@ -9,6 +9,8 @@ import numpy as np
 K = 10
 PATIENCE = 4
 """Checks with no gain, after which an entrant has converged."""
+GRACE = 300
+"""Seconds after which a setting stops if it trails the `pace`, the curve of the best so far."""
 
 
 class Track:
@@ -36,8 +38,10 @@ class Track:
         self.curve.append([self._spent, float((hits / np.log2(np.arange(2, K + 2))).sum(1).mean())])
         print(self.curve[-1], file=sys.stderr)
         since_best = len(self.curve) - 1 - np.argmax([ndcg for _, ndcg in self.curve])
+        to_match = max((ndcg for at, ndcg in self.settings["pace"] if at <= self._spent), default=0)
+        trails = self._spent > GRACE and self.curve[-1 - since_best][1] < to_match
         self.start()
-        return self._spent < self.settings["budget"] and since_best < PATIENCE
+        return self._spent < self.settings["budget"] and since_best < PATIENCE and not trails
 
     def latest(self, ends, length, right_aligned=False):
         """[n, length] the items before the flat events `ends`, plus one, and 0 as padding."""
