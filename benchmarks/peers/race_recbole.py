@@ -56,7 +56,7 @@ def scores_of(users):
 batches = itertools.chain.from_iterable(itertools.repeat(loader))
 track.start()
 for check in itertools.count():
-    trainer._train_epoch(itertools.islice(batches, 256), check)
+    trainer._train_epoch(itertools.islice(batches, 2**16 // config["train_batch_size"]), check)
     if not track.check(lambda: track.top_unseen(scores_of)):
         break
 track.finish()
