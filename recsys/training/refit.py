@@ -1,5 +1,6 @@
 """Bringing selected weights up to a later cutoff, at a fraction of the cost of training again."""
 
+import gc
 import logging
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -183,4 +184,8 @@ class Refits:
         checkpoint = self.checkpoints and self.checkpoints / f"{name}.safetensors"
         first_new = seen.bounds[:, Part.VALIDATION]
         with quiet("recsys.training.callbacks"):
-            return refit(earlier, first_new, dataset, self.config, self.hard, checkpoint)
+            trained = refit(earlier, first_new, dataset, self.config, self.hard, checkpoint)
+        if len(dataset.weights) > MANY_EVENTS:
+            # Lightning's trainer refers to itself, and would keep gigabytes of batches alive.
+            gc.collect()
+        return trained
