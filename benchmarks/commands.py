@@ -62,7 +62,7 @@ def write_tables(folder, log, columns):
     made_up = "item_id, hash(item_id) % 10 AS stock, 'b' || hash(item_id, 1) % 50 AS brand"
     past.select(made_up).distinct().to_csv(str(folder / "items.csv"))
     (folder / "new.csv").write_text("item_id,stock,brand\nnew,1,b1\n")
-    return past.fetchone()[:2]
+    return past.limit(1).fetchall()[0][:2]
 
 
 def costs(log, options):
