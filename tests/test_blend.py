@@ -1,5 +1,6 @@
 """The blend, the refits and event types, from a log to what is served."""
 
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -56,6 +57,7 @@ def test_the_blend_ranks_better_than_the_tower_and_every_source(shop):
     )
     metrics = found.metrics
     assert set(metrics["baselines"]) == set(config_of().plan.sources) - {
+        "slim",
         "tf_idf",
         "transitions",
         "walks",
@@ -258,6 +260,16 @@ def test_a_refit_of_a_large_log_trains_on_every_new_target_and_few_old_ones(shop
 
     trimmed, whole = targets(True), targets(False)
     assert new <= set(trimmed) and len(trimmed) == len(set(trimmed)) < 0.6 * len(whole)
+
+
+def test_a_refit_of_a_large_log_leaves_no_batches_in_memory(shop, monkeypatch):
+    monkeypatch.setattr("recsys.training.refit.MANY_EVENTS", 0)
+    gc.disable()
+    try:
+        assert replace(shop.refits).tested.curves
+        assert not [each for each in gc.get_objects() if type(each) is RefitBatches]
+    finally:
+        gc.enable()
 
 
 def test_a_refit_of_a_log_with_no_order_is_gentle(tmp_path):

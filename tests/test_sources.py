@@ -7,18 +7,20 @@ import numpy as np
 import pytest
 from helpers import TYPED, config_of, from_files, random_dataset, shop_log, write_rows
 
+from recsys.data import trends
 from recsys.data.dataset import Part
 from recsys.data.features import first_tokens
 from recsys.data.histories import Histories
 from recsys.data.serving_data import ServingData
 from recsys.data.trends import decayed_counts
-from recsys.sources import neighbours
+from recsys.sources import neighbours, slim
 from recsys.sources.again import Again
 from recsys.sources.content import Content
 from recsys.sources.ease import Ease
 from recsys.sources.neighbours import SHRINKAGE, Basket, Follows, ItemKnn, Transitions, Walks
 from recsys.sources.popular import Popularity
 from recsys.sources.ranking import Allowed
+from recsys.sources.slim import Slim
 
 SOURCES = config_of().plan.sources
 
@@ -63,6 +65,30 @@ def test_ease_is_a_ridge_regression_of_each_item_on_the_others(plain):
         others = np.delete(users, item, axis=1)
         weights = np.linalg.solve(others.T @ others + 5 * np.eye(29), others.T @ users[:, item])
         assert table[:, item] == pytest.approx(np.insert(weights, item, 0), abs=1e-5)
+
+
+@pytest.mark.parametrize("predictors", [4, 64])
+def test_slim_regresses_each_item_on_its_nearest(plain, predictors, monkeypatch):
+    monkeypatch.setattr(slim, "PAIRS_AT_ONCE", 0)
+    users, expected = had(plain), np.zeros((30, 30))
+    for item, cosines in enumerate(matrix_of(ItemKnn(neighbours=predictors), plain)):
+        nearest = users[:, cosines > 0]
+        # Ridge regression is least squares with a row added for each coefficient.
+        rows = np.vstack([nearest, 5**0.5 * np.eye(nearest.shape[1])])
+        wanted = np.append(users[:, item], np.zeros(nearest.shape[1]))
+        expected[cosines > 0, item] = np.linalg.lstsq(rows, wanted)[0]
+    found = matrix_of(Slim(predictors=predictors, penalty=5), plain)
+    assert expected.any(axis=0).all() and found == pytest.approx(expected, abs=1e-5)
+
+
+def test_slim_suits_unordered_logs_between_eases_reach_and_its_own(plain, monkeypatch):
+    def with_items(count):
+        return replace(plain, items=replace(plain.items, ids=[""] * count))
+
+    suited = [Slim().suits(with_items(count)) for count in (3072, 3073, 2**17, 2**17 + 1)]
+    assert suited == [False, True, True, False]
+    monkeypatch.setattr(slim, "MAX_PAIRS", len(plain.histories.items))
+    assert not Slim().suits(with_items(4000))
 
 
 def test_item_knn_keeps_the_highest_cosines(plain):
@@ -157,11 +183,18 @@ def test_counts_are_of_people_and_fade(shop):
     assert decayed_counts(untimed, 2, np.array([0.01])).ravel().tolist() == [1, 2]
 
 
+def test_an_events_age_is_the_share_of_later_visits(shop, monkeypatch):
+    monkeypatch.setattr(trends, "TIMES_AT_ONCE", 97)
+    events = shop.histories
+    later = (events.times[trends.visits(events)] > events.times[:, None]).mean(axis=1)
+    assert trends.later_events(events) == pytest.approx(later * len(events.items))
+
+
 @pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_source_retrieves_its_best_allowed_scores(shop, name, large, monkeypatch):
     monkeypatch.setattr(neighbours, "SMALL_CATALOGUE", 0 if large else 10**6)
-    assert SOURCES[name].suits(shop) == (name not in ("transitions", "walks"))
+    assert SOURCES[name].suits(shop) == (name not in ("slim", "transitions", "walks"))
     users, rng = np.arange(0, 60, 3), np.random.default_rng(0)
     allowed, excluded = rng.random(len(shop.items)) < 0.5, shop.histories.positives.take(users)
     scores, every = scores_of(SOURCES[name], shop, users), np.tile(np.arange(len(allowed)), (20, 1))
@@ -180,7 +213,7 @@ def test_a_source_retrieves_its_best_allowed_scores(shop, name, large, monkeypat
     assert (np.diff(signals[0, 4, np.argsort(scores.at(every)[4])]) > -1e-5).all()
 
 
-@pytest.mark.parametrize("source", [ItemKnn(), Basket(), Follows(), Transitions(), Walks()])
+@pytest.mark.parametrize("source", [ItemKnn(), Basket(), Follows(), Transitions(), Walks(), Slim()])
 def test_a_refresh_gives_the_changed_items_the_rows_of_a_new_fit(shop, source):
     earlier = replace(shop, histories=shop.histories.last(5))
     items, old, new = np.arange(0, 100, 2), source.fit(earlier), source.fit(shop)

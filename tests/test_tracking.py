@@ -60,7 +60,7 @@ def test_offline_runs_sync_later_and_feed_every_panel(finished_project, project,
         assert any(keys)
         wanted |= set(filter(None, keys))
     # The demo is split by time and has no baskets or repeats, so these sources' lines stay empty.
-    unsuited = {"basket", "buy_again", "transitions", "walks"}
+    unsuited = {"basket", "buy_again", "slim", "transitions", "walks"}
     assert {key.split("/")[1] for key in wanted - logged} == unsuited
     assert not any("@" in key for key in wanted)
 

@@ -19,6 +19,7 @@ SOURCES = {
     "walks": "where walks through shared users lead",
     "basket": "what shares a basket",
     "ease": "a regression of each item on the others",
+    "slim": "a regression of each item on its nearest",
     "buy_again": "the user's own items",
     "tf_idf": "items that are described alike",
 }
