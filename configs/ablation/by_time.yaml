@@ -1,5 +1,5 @@
 question: Do the neighbours' rejected candidates, or history contrast, help what is served on later events?
-base: {data.name: kuairand-pure, split.name: time, blend.name: auto}
+base: {data.name: amazon-beauty, split.name: time, blend.name: auto}
 slices: [short_history]
 variants:
   hard: {negatives.hard: 0.1, negatives.mining.source: neighbours}

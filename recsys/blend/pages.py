@@ -105,11 +105,12 @@ def _new_items(scoring: Scoring, row: int, policy: Policy) -> Scored:
 
     The draw is fixed by the history. Their scores are NaN.
     """
+    if not len(items := policy.new_items):
+        return
     history, excluded = (
         each.take(np.array([row])) for each in (scoring.histories, scoring.excluded)
     )
     rng = np.random.default_rng(zlib.crc32(history.items.astype(np.int64).tobytes()))
-    items = policy.new_items
     if len(items) > NEW_CANDIDATES:
         items = rng.choice(items, NEW_CANDIDATES, replace=False)
     keys = scoring.affinities(row, items) + rng.gumbel(size=len(items))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from recsys.common.cores import on_each_core
 from recsys.common.errors import QueryError
 from recsys.retrieval.output import Rows, answer_rows, ranked_rows
 from recsys.retrieval.requests import Recommendation, Request, parse_request
@@ -15,8 +16,8 @@ from recsys.retrieval.retriever import Retriever
 from recsys.retrieval.scorers import MODEL, POPULAR
 
 logger = logging.getLogger(__name__)
-ITEMS_AT_ONCE = 2**18
-"""How many recommendations a batch job holds in memory."""
+ITEMS_AT_ONCE = 2**15
+"""How many recommendations each of a batch job's threads holds in memory."""
 
 
 def answer_all(retriever: Retriever, **options: Any) -> Iterator[Rows]:
@@ -51,12 +52,12 @@ def answer(
     """Yield the rows of these keys and requests."""
     left = iter(requests)
 
-    def blocks() -> Iterator[tuple[Sequence[str], list[Recommendation]]]:
-        for first in left:
-            keys, block = zip(first, *islice(left, ITEMS_AT_ONCE // first[1].k), strict=True)
-            yield keys, retriever.recommend_many(block, question)
+    def answered(block: list[tuple[str, Request]]) -> tuple[Sequence[str], list[Recommendation]]:
+        keys, asked = zip(*block, strict=True)
+        return keys, retriever.recommend_many(asked, question)
 
-    return reported(blocks())
+    blocks = ([first, *islice(left, ITEMS_AT_ONCE // first[1].k)] for first in left)
+    return reported(on_each_core(answered, blocks))
 
 
 def reported(blocks: Iterable[tuple[Sequence[str], list[Recommendation]]]) -> Iterator[Rows]:
@@ -85,14 +86,21 @@ def _plain_lists(retriever: Retriever, k: int) -> Iterator[Rows]:
     data, popular = retriever.data, 0
     users = np.flatnonzero([bool(id_) for id_ in data.users.ids])
     items = np.array(data.items.ids, object)
-    for block in np.array_split(users, -(-len(users) * k // ITEMS_AT_ONCE) or 1):
+
+    def ranked(block: np.ndarray) -> tuple[Rows, int]:
+        """The users' rows, and how many of the users got popular items."""
         queries = data.queries(block)
         ranking = retriever.rank(queries, k)
-        popular += int((retriever.scorers.answerers(queries) == POPULAR).sum())
         found, ids = ranking.items >= 0, [data.users.ids[user] for user in block.tolist()]
-        yield ranked_rows(
+        rows = ranked_rows(
             ids, found.sum(axis=1), items[ranking.items[found]], ranking.scores[found]
         )
+        return rows, int((retriever.scorers.answerers(queries) == POPULAR).sum())
+
+    blocks = np.array_split(users, min(-(-len(users) * k // ITEMS_AT_ONCE), len(users)) or 1)
+    for rows, count in on_each_core(ranked, blocks):
+        popular += count
+        yield rows
     _tell_popular(popular)
 
 

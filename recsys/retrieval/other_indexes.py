@@ -6,6 +6,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Annotated, Any
 
 import numpy as np
@@ -46,18 +47,20 @@ class HnswlibIndex(Index):
     """An open hnswlib graph."""
 
     def __init__(self, graph: Any) -> None:
-        self._graph = graph
+        self._graph, self._lock = graph, Lock()
 
     def save(self, folder: Path) -> None:
         self._graph.set_ef(1)
         self._graph.save_index(str(folder / "index.hnswlib"))
 
     def search(self, queries: np.ndarray, k: int) -> Ranking:
-        self._graph.set_ef(self.breadth(k))
         depth = min(k, self._graph.element_count)
         while True:
             try:
-                items, distances = self._graph.knn_query(queries, depth)
+                # The breadth is the graph's own, and so is shared by all threads.
+                with self._lock:
+                    self._graph.set_ef(self.breadth(k))
+                    items, distances = self._graph.knn_query(queries, depth)
                 return Ranking(items.astype(np.int64), 1 - distances).best(k)
             except RuntimeError:
                 # It refuses to return fewer than it is asked for, as when nodes are out of reach.

@@ -131,5 +131,5 @@ def fitted(sources: Mapping[str, Source], data: ServingData) -> dict[str, Fitted
 
 def blocks_of(queries: int, items: int, k: int) -> list[np.ndarray]:
     """Divide queries into blocks whose scores and candidates stay small in memory."""
-    size = max(min(2**22 // items, 2**15 // k, 256), 32 if k <= 1024 else 1)
+    size = max(min(2**21 // items, 2**15 // k, 256), 32 if k <= 1024 else 1)
     return [np.arange(start, min(start + size, queries)) for start in range(0, queries, size)]
