@@ -37,8 +37,18 @@ IDS_ALONE = {
     "train.precision": "float32",
     "train.validation_users": 1,
 }
-# Our learning rate falls to zero over a run, so each point is a run of its own.
-OUR_EPOCHS = {"amazon-beauty": [1, 2, 4, 8, 16], "ml-1m": [1, 2, 4]}
+# As narrow as the neural peers' settings, and chosen like theirs for a short race.
+SMALL_TOWER = {
+    "model.name": "attention",
+    "model.dimension": 64,
+    "model.blocks": 1,
+    "model.max_length": 32,
+    "negatives.count": 512,
+    "train.batch_size": 2048,
+    "train.learning_rate": 0.01,
+}
+OUR_DROPOUT = {"amazon-beauty": {"model.dropout": 0.2}, "ml-1m": {}}
+OURS, MAX_EPOCHS = ("our tower", "our transitions"), 12
 SAMPLED = {"batch_size": 128, "loss": "sampled_softmax", "n_negatives": 64}
 RUNS = ROOT / "reports/race"
 SCRIPTS, ENVIRONMENTS = {"torch-rechub": "race_rechub.py"}, {"ease": "implicit"}
@@ -84,25 +94,29 @@ PEERS = {
 
 
 def ours(name, seed, goal):
-    """The `transitions` source alone, and then ever longer trainings until one reaches the goal."""
-    config, dataset = load(IDS_ALONE | {"data.name": name, "seed": seed})
-    task = Fold.build(dataset, Part.VALIDATION, sys.maxsize)
-    with stopwatch() as seconds:
+    """The curves of the `transitions` source alone, and of ever longer trainings of the tower."""
+    config, dataset = load(
+        IDS_ALONE | SMALL_TOWER | OUR_DROPOUT[name] | {"data.name": name, "seed": seed}
+    )
+    task, curve = Fold.build(dataset, Part.VALIDATION, sys.maxsize), []
+
+    def ndcg(ranking):
+        return float(task.hits(ranking).by_user("ndcg@10").mean())
+
+    with stopwatch() as counting:
         known = ServingData.as_of(dataset, Part.VALIDATION)
         source = config.plan.sources["transitions"]
         score = source.fill(**source.grid(known)[-1]).load(source.fit(known), known)
     blocks = (known.queries(users) for users in np.array_split(task.users, 100))
     everything = Allowed(known.available)
-    ranking = Ranking.stack(score(q).retrieve(11, everything, q.histories) for q in blocks)
-    curve = [[seconds[0], float(task.hits(ranking).by_user("ndcg@10").mean())]]
-    for epochs in OUR_EPOCHS[name]:
-        if curve[-1][1] >= goal:
-            break
+    counted = Ranking.stack(score(q).retrieve(11, everything, q.histories) for q in blocks)
+    # Our learning rate falls to zero over a run, so each point is a run of its own.
+    while len(curve) < MAX_EPOCHS and not (curve and curve[-1][1] >= goal):
         with stopwatch() as seconds:
-            model = fit(dataset, config.override({"train.epochs": epochs}).recipe).model
+            model = fit(dataset, config.override({"train.epochs": len(curve) + 1}).recipe).model
         ranking = Retriever(Release.build(model, known)).rank(known.queries(task.users), 11)
-        curve.append([seconds[0], float(task.hits(ranking).by_user("ndcg@10").mean())])
-    return curve
+        curve.append([seconds[0], ndcg(ranking)])
+    return dict(zip(OURS, [curve, [[counting[0], ndcg(counted)]]], strict=True))
 
 
 def theirs(name, peer, share, seeds, resumes):
@@ -149,22 +163,25 @@ def plot(curves):
                 title=name, xscale="log", xlabel="seconds on one core", ylabel="validation NDCG@10"
             )
             axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
-        figure.legend(lines, systems, loc="outside upper center", ncols=len(systems))
+        figure.legend(lines, systems, loc="outside upper center", ncols=4)
     return chart.svg
 
 
 def standings(name, curves):
-    """Means over the seeds."""
-    for peer in (peer for peer in curves if peer != "recsys"):
+    """Means over the seeds. Our time is NaN if some seed does not match the peer's best."""
+    for peer in (peer for peer in curves if peer not in OURS):
         seconds, best = np.transpose([peak(curve) for curve in curves[peer]])
-        needed = np.mean(
-            [
-                next((spent for spent, ndcg in curve if ndcg >= goal), np.nan)
-                for curve, goal in zip(curves["recsys"], best, strict=True)
-            ]
-        )
         row = {"data": name, "peer": peer, "best NDCG@10": best.mean(), "sd": best.std()}
-        yield row | {"at (s)": seconds.mean(), "ours (s)": needed, "ratio": seconds.mean() / needed}
+        row["at (s)"] = seconds.mean()
+        for system in OURS:
+            needed = np.mean(
+                [
+                    next((spent for spent, ndcg in curve if ndcg >= goal), np.nan)
+                    for curve, goal in zip(curves[system], best, strict=True)
+                ]
+            )
+            row |= {f"{system} (s)": needed, f"{system}, ratio": seconds.mean() / needed}
+        yield row
 
 
 if __name__ == "__main__":
@@ -185,7 +202,7 @@ if __name__ == "__main__":
             curves[name] = {peer: job.result() for peer, job in jobs.items()}
             goal = max(peak(curve)[1] for seeds in curves[name].values() for curve in seeds)
             own = [cores.submit(ours, name, seed, goal) for seed in range(options.seeds)]
-            curves[name]["recsys"] = [job.result() for job in own]
+            curves[name] |= {system: [job.result()[system] for job in own] for system in OURS}
     write_json(ROOT / "reports/race.json", curves)
     (ROOT / "reports/race.svg").write_text(plot(curves))
     print_table([row for name in curves for row in standings(name, curves[name])])

@@ -26,8 +26,9 @@ class Marshal(Callback):
     def on_train_start(self, *_):
         track.start()
 
-    def on_train_epoch_end(self, trainer, _):
-        trainer.should_stop = not track.check(top_items)
+    def on_train_batch_end(self, trainer, *_):
+        if trainer.is_last_batch or track.is_overdue:
+            trainer.should_stop = not track.check(top_items)
 
 
 def trainer(**_):

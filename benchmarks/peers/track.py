@@ -31,6 +31,11 @@ class Track:
     def start(self):
         self._started = time.perf_counter()
 
+    @property
+    def is_overdue(self):
+        """Whether an epoch is so long that it must be checked before its end."""
+        return time.perf_counter() - self._started > GRACE
+
     def check(self, top_items):
         """Score what `top_items()` gives, [users, K]. Returns whether to go on training."""
         self._spent += time.perf_counter() - self._started
