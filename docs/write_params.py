@@ -81,28 +81,23 @@ def default_of(field):
     )
 
 
+def rows_of(fields):
+    return [(field.alias or key, default_of(field), field.description) for key, field in fields]
+
+
 def section(title, base):
-    lines, fields = (
-        [f"## {title}\n"],
-        {f.alias or key: (f, []) for key, f in base.model_fields.items()},
-    )
+    """Choices share a row only where the key, its default and its meaning are all the same."""
+    lines, rows = [f"## {title}\n"], {row: [] for row in rows_of(base.model_fields.items())}
     for path in sorted(CONFIGS.glob(f"{title}/*.yaml")):
         lines.append(f"- `{path.stem}`: {path.read_text().splitlines()[0].removeprefix('# ')}")
         chosen = resolve_name(target) if (target := read_yaml(path).get("_target_")) else base
-        for key, field in chosen.model_fields.items():
-            if key not in base.model_fields:
-                same = [
-                    k
-                    for k, (f, _) in fields.items()
-                    if k.strip() == key and f.description == field.description
-                ]
-                fields.setdefault(same[0] if same else key + " " * len(fields), (field, []))[
-                    1
-                ].append(path.stem)
+        own = (pair for pair in chosen.model_fields.items() if pair[0] not in base.model_fields)
+        for row in rows_of(own):
+            rows.setdefault(row, []).append(path.stem)
     lines += [""] * (len(lines) > 1) + ["| Key | Default | Meaning |", "|---|---|---|"]
-    for key, (field, names) in fields.items():
+    for (key, default, meaning), names in rows.items():
         only = f" ({', '.join(names)})" if names else ""
-        lines.append(f"| `{key.strip()}`{only} | {default_of(field)} | {field.description} |")
+        lines.append(f"| `{key}`{only} | {default} | {meaning} |")
     return "\n".join([*lines, ""])
 
 
