@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Block, Result = TypeVar("Block"), TypeVar("Result")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
 MAX_THREADS = 8
 """More would mostly wait for the interpreter, and each holds a block in memory."""
 
