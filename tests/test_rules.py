@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -139,6 +140,12 @@ def test_caps_keep_the_best_that_fit_and_still_fill_the_list(shop, caps):
             assert capped(found.items + others, caps)[:20] == found.items
         else:
             assert found.items == expected
+
+
+def test_attributes_can_be_copied_after_a_cap_has_read_them(blended):
+    blended.recommend(history=[], max_per={"aisle": 1})
+    aisles = blended.data.facets["aisle"]
+    assert list(deepcopy(aisles).codes_of(0)) == list(aisles.codes_of(0)) != []
 
 
 def test_a_boost_multiplies_the_odds(blended):

@@ -1,5 +1,6 @@
 """The items' attributes as rules read them: sorted by value, so that a filter is a few slices."""
 
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -79,10 +80,11 @@ class Facet:
         return {label: code for code, label in enumerate(self.labels)}
 
     @cached_property
-    def _by_item(self) -> tuple[memoryview, memoryview]:
-        """Python reads single numbers from these several times faster than from arrays."""
-        codes = self.values.astype(np.int32)[np.argsort(self.items)]
-        return offsets_of(np.bincount(self.items)).astype(np.int32).data, codes.data
+    def _by_item(self) -> tuple[Sequence[int], Sequence[int]]:
+        """Python reads single numbers from these several times faster than from NumPy's."""
+        offsets = offsets_of(np.bincount(self.items)).astype(np.intc)
+        codes = self.values.astype(np.intc)[np.argsort(self.items)]
+        return array("i", offsets.tobytes()), array("i", codes.tobytes())
 
 
 class Facets(dict[str, Facet], Leaf):
