@@ -27,7 +27,7 @@ CASES = {path.stem: read_yaml(path) for path in sorted(HERE.glob("configs/*.yaml
 
 
 def assembled(params):
-    config, dataset = load(params | {"train.threads": 1})
+    config, dataset = load(params | {"train.threads": 1, "train.precision": "float32"})
     return config, Assembly(dataset, fit(dataset, config.recipe), config.plan, explains=False)
 
 

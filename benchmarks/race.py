@@ -10,6 +10,7 @@ each of a peer's runs is kept in reports/race, where `--resume` finds it.
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,6 +51,8 @@ SMALL_TOWER = {
 OUR_DROPOUT = {"amazon-beauty": {"model.dropout": 0.2}, "ml-1m": {}}
 OURS, MAX_EPOCHS = ("our tower", "our transitions"), 12
 SAMPLED = {"batch_size": 128, "loss": "sampled_softmax", "n_negatives": 64}
+# Our training reuses freed memory. Without this, a third of RecTools' time goes on page faults.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 RUNS = ROOT / "reports/race"
 SCRIPTS, ENVIRONMENTS = {"torch-rechub": "race_rechub.py"}, {"ease": "implicit"}
 
@@ -192,6 +195,7 @@ if __name__ == "__main__":
     parser.add_argument("--budget", type=float, default=1.0, help="multiplies each peer's seconds")
     parser.add_argument("--resume", action="store_true", help="reuses the peers' finished runs")
     options, curves = parser.parse_args(), {}
+    os.environ |= KEEP_MEMORY
     with one_job_a_core() as cores:
         given = options.budget, options.seeds, options.resume
         runs = {
