@@ -1,10 +1,10 @@
 """Each stage and command, on simulated or real logs: seconds and peak gigabytes.
 
-python benchmarks/commands.py [--skip REGEX] [--set KEY=VALUE]... [--columns U,I,T] [LOG ...]
+python benchmarks/commands.py [--stages-only] [--skip REGEX] [--set KEY=VALUE]... [LOG ...]
 
-A log is a file with those user, item and time columns, or a number of simulated events, with a user
-for every 25 and an item for every 50. Its last 1% is held back for the updates. Training is one
-epoch, and evaluation scores a sample of 2,000 users. Rules read a made-up stock and brand.
+A log is a file, whose user, item and time are in `--columns`, or a number of simulated events, with
+a user for every 25 and an item for every 50. Its last 1% is held back for the updates. Training is
+one epoch, and evaluation scores a sample of 2,000 users. Rules read a made-up stock and brand.
 """
 
 import argparse
@@ -70,12 +70,13 @@ def write_tables(folder, log, columns):
 def costs(log, options):
     with TemporaryDirectory() as folder:
         user, item = write_tables(Path(folder), log, options.columns)
-        settings = [f"--set={p}" for p in options.set + RULED]
+        settings = [f"--set={p}" for p in options.set + RULED * (not options.stages_only)]
         yield "init", measured(["recsys", "init", ".", "--interactions=log.csv", *settings], folder)
         for stage in STAGES:
             yield stage, measured(["recsys", "stage", stage], folder)
         params = json.dumps(parse_assignments(options.set))
-        for command in filterfalse(re.compile(options.skip).search, COMMANDS):
+        chosen = filterfalse(re.compile(options.skip).search, COMMANDS)
+        for command in [] if options.stages_only else chosen:
             words = [
                 word.format(user=user, item=item, params=params) for word in shlex.split(command)
             ]
@@ -86,6 +87,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="*", default=["50000", "2000000"])
     parser.add_argument("--columns", default="user_id,item_id,timestamp")
+    parser.add_argument("--stages-only", action="store_true")
     parser.add_argument("--skip", default="^$", help="leaves out the commands that match")
     parser.add_argument("--set", action="append", default=PARAMS)
     options, rows = parser.parse_args(), {}
