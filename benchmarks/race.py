@@ -161,7 +161,10 @@ def plot(curves):
         for axes, (name, systems) in zip(
             figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True
         ):
-            lines = [axes.plot(*np.transpose(runs[0]), ".-")[0] for runs in systems.values()]
+            lines = [
+                axes.plot(*np.transpose(runs[0]), "D--" if system in OURS else ".-")[0]
+                for system, runs in systems.items()
+            ]
             axes.set(
                 title=name, xscale="log", xlabel="seconds on one core", ylabel="validation NDCG@10"
             )
