@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import TYPED, config_of, from_files, random_dataset, shop_log, write_rows
 
-from recsys.data import trends
+from recsys.data import ragged, trends
 from recsys.data.dataset import Part
 from recsys.data.features import first_tokens
 from recsys.data.histories import Histories
@@ -184,10 +184,21 @@ def test_counts_are_of_people_and_fade(shop):
 
 
 def test_an_events_age_is_the_share_of_later_visits(shop, monkeypatch):
-    monkeypatch.setattr(trends, "TIMES_AT_ONCE", 97)
+    monkeypatch.setattr(ragged, "AT_ONCE", 97)
     events = shop.histories
     later = (events.times[trends.visits(events)] > events.times[:, None]).mean(axis=1)
     assert trends.later_events(events) == pytest.approx(later * len(events.items))
+
+
+def test_counting_a_span_at_a_time_changes_no_count_or_neighbour(shop, monkeypatch):
+    def counted():
+        tables = [source.fit(shop)["weights"] for source in (ItemKnn(), Ease())]
+        return [shop.recounted().recent, *tables]
+
+    whole = counted()
+    monkeypatch.setattr(ragged, "AT_ONCE", 97)
+    for found, expected in zip(counted(), whole, strict=True):
+        assert found == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("large", [False, True])

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+AT_ONCE = 2**21
+
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """[n] lengths to [n + 1] offsets."""
@@ -61,6 +63,11 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
     for key in keys:
         changed[1:] |= key[1:] != key[:-1]
     return changed
+
+
+def spans(count: int) -> list[slice]:
+    """Divide the events of a large log, so that arithmetic on them needs no arrays as long."""
+    return [slice(start, start + AT_ONCE) for start in range(0, count, AT_ONCE)]
 
 
 def round_up(size: int, multiple: int) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recsys.data.histories import Histories, previous_occurrences
-from recsys.data.ragged import run_starts
+from recsys.data.ragged import run_starts, spans
 
 HALF_LIVES = np.array([1 / 2048, 1 / 512, 1 / 128, 1 / 32, 1 / 8, 1])
 """As shares of the training events."""
@@ -19,7 +19,6 @@ OTHER_EVENTS = 0.2
 SLICES = 4096
 MAX_PERIODS = 64
 MAX_TABLE_CELLS = 2**24
-TIMES_AT_ONCE = 2**21
 
 
 def visits(events: Histories) -> np.ndarray:
@@ -39,9 +38,9 @@ def later_events(events: Histories) -> np.ndarray:
         np.empty(len(events.items), np.float32),
         len(events.items) / max(len(ticks), 1),
     )
-    for start in range(0, len(ages), TIMES_AT_ONCE):
+    for span in spans(len(ages)):
         # Searches that come in order stay in the cache, and on a large log are ten times as fast.
-        order = start + events.times[start : start + TIMES_AT_ONCE].argsort()
+        order = span.start + events.times[span].argsort()
         ages[order] = (
             len(ticks) - ticks.searchsorted(events.times[order], "right")
         ) * events_a_tick
@@ -55,18 +54,20 @@ class Counter:
         self._items, self.ages = events.items, later_events(events)
         self._weights = np.where(events.is_positive, np.float32(1), np.float32(OTHER_EVENTS))
         previous = previous_occurrences(events)
-        earlier = np.maximum(self.ages[previous], self.ages)
-        self._previous_ages = np.where(previous >= 0, earlier, np.float32(np.inf))
+        self._previous_ages = np.maximum(self.ages[previous], self.ages)
+        self._previous_ages[previous < 0] = np.inf
 
     def counts(self, events: Any, item_count: int, half_lives: np.ndarray) -> np.ndarray:
         """Return [items, K] what these events add, as of the last of them."""
         ages, previous = self.ages[events], self._previous_ages[events]
-        now, columns = ages.min(initial=np.inf), []
-        for half_life in half_lives.astype(np.float32):
-            added = np.exp2((now - ages) / half_life) - np.exp2((now - previous) / half_life)
-            added *= self._weights[events]
-            columns.append(np.bincount(self._items[events], added, item_count).astype(np.float32))
-        return np.stack(columns, axis=1)
+        items, weights = self._items[events], self._weights[events]
+        now, totals = ages.min(initial=np.inf), np.zeros((len(half_lives), item_count))
+        for span in spans(len(ages)):
+            for total, half_life in zip(totals, half_lives.astype(np.float32), strict=True):
+                added = np.exp2((now - ages[span]) / half_life)
+                added -= np.exp2((now - previous[span]) / half_life)
+                total += np.bincount(items[span], added * weights[span], item_count)
+        return totals.T.astype(np.float32, order="C")
 
 
 def decayed_counts(events: Histories, item_count: int, half_lives: np.ndarray) -> np.ndarray:
@@ -96,7 +97,7 @@ class TrendTable:
     @classmethod
     def build(
         cls, events: Histories, half_lives: np.ndarray, initial: np.ndarray, item_count: int
-    ) -> "TrendTable":
+    ) -> TrendTable:
         """`initial` holds the [items, K] counts from before the first of `events`."""
         periods = int(np.clip(MAX_TABLE_CELLS // item_count, 8, MAX_PERIODS))
         order = np.argsort(events.times, kind="stable")
@@ -113,7 +114,7 @@ class TrendTable:
             counts = counts * kept + counter.counts(span, len(counts), half_lives)
         return cls(starts, inputs)
 
-    def beside(self, figures: np.ndarray) -> "TrendTable":
+    def beside(self, figures: np.ndarray) -> TrendTable:
         """With [items, periods or 1, F] figures after the trend inputs."""
         figures = np.broadcast_to(figures, (*self.inputs.shape[:2], figures.shape[2]))
         return TrendTable(self.starts, np.concatenate([self.inputs, figures], 2, dtype=np.float16))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load_file
 
-from recsys.common.storage import Columns, load_tree, save_tree
+from recsys.common.storage import Columns, load_tree, save_arrays, save_tree
 from recsys.data.dataset import Entities
 from recsys.data.facets import Facets
 from recsys.data.features import Features
@@ -113,7 +113,7 @@ def save_rows(old: Columns, new: Columns, path: Path) -> None:
             stored[name] = np.array(array, order="C")
         elif len(rows := changed_rows(before, array)):
             stored |= {f"{name}:rows": rows, f"{name}:values": array[rows]}
-    path.write_bytes(save(stored))
+    save_arrays(stored, path)
 
 
 def apply_rows(old: Columns, path: Path, names: Container[str] | None = None) -> Columns:

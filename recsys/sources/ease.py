@@ -6,7 +6,7 @@ from recsys.common.settings import Count, Positive
 from recsys.common.storage import Columns
 from recsys.data.serving_data import ServingData
 from recsys.sources.neighbours import Neighbours
-from recsys.sources.profiles import users_items
+from recsys.sources.profiles import column_squares, users_items
 
 
 class Ease(Neighbours):
@@ -26,7 +26,7 @@ class Ease(Neighbours):
         import torch
 
         users = users_items(data, self.half_life)
-        counts = np.bincount(users.indices, users.data**2, len(data.items))
+        counts = column_squares(users)
         items = np.argsort(-counts, kind="stable")[: min(self.items, np.count_nonzero(counts))]
         users = users[:, items]
         gram = torch.from_numpy((users.T @ users).toarray())

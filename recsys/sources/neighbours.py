@@ -13,7 +13,7 @@ from recsys.data.queries import Queries
 from recsys.data.ragged import run_starts
 from recsys.data.serving_data import ServingData
 from recsys.sources.base import Scorer, Scores
-from recsys.sources.profiles import FromHistory, incidence, recency, users_items
+from recsys.sources.profiles import FromHistory, column_squares, incidence, recency, users_items
 
 PAIRS_AT_ONCE = 2**23
 MAX_CELLS = 2**25
@@ -84,12 +84,12 @@ class Counted(Neighbours):
         return self.refresh(nothing, data, np.arange(len(data.items)))
 
     def refresh(self, arrays: Columns, data: ServingData, items: np.ndarray) -> Columns:
+        left, right = self.factors(data)
+        pairs = left.astype(bool) @ np.diff(right.indptr).astype(np.float32)
         added = ((0, len(data.items) - len(arrays["weights"])), (0, 0))
         neighbours, weights = (np.pad(arrays[key], added) for key in ("neighbours", "weights"))
         neighbours[items], weights[items], count = 0, 0, weights.shape[1]
-        left, right = self.factors(data)
-        pairs = left.astype(bool) @ np.diff(right.indptr).astype(float)
-        blocks = np.cumsum(pairs[items]) // PAIRS_AT_ONCE
+        blocks = np.cumsum(pairs[items], dtype=float) // PAIRS_AT_ONCE
         for rows in np.split(items, np.flatnonzero(np.diff(blocks)) + 1):
             product = left[rows] @ right
             product.data[product.indices == np.repeat(rows, np.diff(product.indptr))] = 0
@@ -193,7 +193,7 @@ def _baskets(data: ServingData, half_life: float) -> tuple[Any, np.ndarray]:
 def _cosine(sets: Any) -> tuple[Any, Any]:
     """The factors of a cosine between the columns, which favours popular neighbours a little."""
     sets = _scaled(sets, (1 + np.diff(sets.indptr)) ** -0.25)
-    counts = np.bincount(sets.indices, sets.data**2, sets.shape[1]) + SHRINKAGE
+    counts = column_squares(sets) + SHRINKAGE
     left = _scaled(sets.T.tocsr(), counts**-0.5)
     sets.data *= (counts**-0.25).astype(np.float32)[sets.indices]
     return left, sets

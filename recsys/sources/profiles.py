@@ -6,6 +6,7 @@ import numpy as np
 
 from recsys.common.settings import AUTO, Auto, Positive
 from recsys.data.histories import Histories
+from recsys.data.ragged import spans
 from recsys.data.serving_data import ServingData
 from recsys.sources.base import Source
 
@@ -58,7 +59,10 @@ def later_in_history(histories: Histories, ties_in_order: bool = False) -> np.nd
 
 def recency(data: ServingData, times: np.ndarray, half_life: float) -> np.ndarray:
     """Return weights that halve with each such share of the log, under a split by time."""
-    return np.exp2(-data.ages(times) * bool(data.traits.cutoffs) / half_life, dtype=np.float32)
+    weights = np.ones(len(times), dtype=np.float32)
+    for span in spans(len(times)) if data.traits.cutoffs else ():
+        weights[span] = np.exp2(-data.ages(times[span]) / half_life)
+    return weights
 
 
 def incidence(rows: np.ndarray, items: np.ndarray, weights: np.ndarray, shape: Any) -> Any:
@@ -71,6 +75,14 @@ def incidence(rows: np.ndarray, items: np.ndarray, weights: np.ndarray, shape: A
     )
     np.minimum(matrix.data, 1, out=matrix.data)
     return matrix
+
+
+def column_squares(matrix: Any) -> np.ndarray:
+    """Return the sum of squares of each column of a sparse matrix."""
+    totals = np.zeros(matrix.shape[1])
+    for span in spans(matrix.nnz):
+        totals += np.bincount(matrix.indices[span], matrix.data[span] ** 2, len(totals))
+    return totals
 
 
 def users_items(data: ServingData, half_life: float) -> Any:

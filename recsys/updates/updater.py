@@ -58,12 +58,15 @@ class Updater:
             read = self._read(current, events, items, users)
             if not len(read.events.items):
                 raise DataError(f"{events} has no event to train on. Dropped: {read.dropped}.")
+            # It starts from the whole release's moments, and a patch's are as large.
+            current = replace(current, optimizer={}, patches=current.whole)
             with quiet("recsys.training"):
                 updated = update_full(current, read, self._recipe(current), self.config)
+            del current
             notes: dict[str, Any] = _notes(read, updated) | {"last_full": digest}
             release = Removals.load(self.store).applied_to(updated.release)
             index = partial(write_index, self.index, release)
-            folder = derive(self.store, current, "full", None, release, index, **notes)
+            folder = derive(self.store, release, "full", None, release, index, **notes)
             if items:
                 overrides_after(self.store, self.data, items, read.items.ids).save(self.store.root)
             self.store.activate(folder)
