@@ -20,6 +20,8 @@ from recsys.data.prepare import prepare
 HERE = Path(__file__).parent
 ROOT = HERE.parent
 THREADS = 2
+PEER_PYTHON = os.environ.get("PEER_PYTHON", "python3.11")
+"""RecBole installs on none later, and RecTools on none after 3.13."""
 
 
 def load(params):
@@ -32,7 +34,7 @@ def run_peer(name, script, *arguments, threads=THREADS):
     """Run `peers/SCRIPT` in the environment of `peers/NAME.txt`, and return the JSON it prints."""
     python = HERE / ".peers" / name / "bin" / "python"
     if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+        subprocess.run([PEER_PYTHON, "-m", "venv", python.parents[1]], check=True)
         requirements = HERE / "peers" / f"{name}.txt"
         subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
     command = [python, HERE / "peers" / script, *map(str, arguments)]

@@ -95,7 +95,7 @@ class Config:
     def load(cls, project: Path | str = ".") -> Self:
         return cls(read_yaml(Path(project, "params.yaml")), Path(project))
 
-    def override(self, values: Mapping[str, Any]) -> "Config":
+    def override(self, values: Mapping[str, Any]) -> Config:
         """A copy with dotted keys set. Keys that a newly chosen group lacks are left behind."""
         params = deepcopy(self.params)
         for group in ("split", "model", "loss", "blend", "index"):
@@ -145,7 +145,7 @@ class Config:
         return merged(_compose(self.project, name, values.pop("name")), values)
 
     @cached_property
-    def data(self) -> "DataConfig":
+    def data(self) -> DataConfig:
         from recsys.data.reading.declaration import DataConfig
 
         if self.section("data").get("transfer"):
@@ -155,19 +155,19 @@ class Config:
         return DataConfig.parse(self.section("data"), "data")
 
     @cached_property
-    def split(self) -> "Split":
+    def split(self) -> Split:
         from recsys.data.splits import Split
 
         return Split.parse(self.section("split"), "split")
 
     @cached_property
-    def recipe(self) -> "Recipe":
+    def recipe(self) -> Recipe:
         from recsys.training.config import Recipe
 
         return Recipe.parse({name: self.section(name) for name in RECIPE})
 
     @cached_property
-    def plan(self) -> "Plan":
+    def plan(self) -> Plan:
         from recsys.blend.config import BlendConfig
         from recsys.blend.rules import RulesConfig
         from recsys.releases.config import ReleaseConfig
@@ -185,38 +185,38 @@ class Config:
         )
 
     @cached_property
-    def index(self) -> "IndexConfig":
+    def index(self) -> IndexConfig:
         from recsys.retrieval.indexes import IndexConfig
 
         return IndexConfig.parse(self.section("index"), "index")
 
     @cached_property
-    def evaluate(self) -> "EvaluateConfig":
+    def evaluate(self) -> EvaluateConfig:
         from recsys.evaluation.config import EvaluateConfig
 
         return EvaluateConfig.parse(self.section("evaluate"), "evaluate")
 
     @cached_property
-    def gate(self) -> "GateConfig":
+    def gate(self) -> GateConfig:
         from recsys.releases.gate import GateConfig
 
         return GateConfig.parse(self.section("gate"), "gate")
 
     @cached_property
-    def update(self) -> "UpdateConfig":
+    def update(self) -> UpdateConfig:
         from recsys.updates.config import UpdateConfig
 
         return UpdateConfig.parse(self.section("update"), "update")
 
     @cached_property
-    def tracking(self) -> "TrackingConfig":
+    def tracking(self) -> TrackingConfig:
         from recsys.reporting.tracking import TrackingConfig
 
         return TrackingConfig.parse(self.section("tracking"), "tracking")
 
     def track(
         self, job: str, group: str, data: str, name: str = "", uploads: int = 0
-    ) -> "AbstractContextManager[Tracker]":
+    ) -> AbstractContextManager[Tracker]:
         """Start a W&B run that holds these params. `data` is the dataset's digest."""
         from recsys.reporting.tracking import track
 

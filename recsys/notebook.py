@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 def fit(
     events: Any, items: Any = None, users: Any = None, params: Mapping[str, Any] | None = None
-) -> "Fitted":
+) -> Fitted:
     """Train, measure and index, as `recsys init` and `dvc repro` would, and leave no file behind.
 
     Each table is a pandas, polars or Arrow frame, or a path. `params` holds keys of `params.yaml`,

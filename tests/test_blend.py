@@ -78,7 +78,7 @@ def test_each_release_has_learned_everything_before_its_cutoff(shop):
     weights = [
         r.model.items.popularity.weight[1] for r in (shop.validation, shop.snapshot, shop.served)
     ]
-    assert len(set(map(float, weights))) == 3
+    assert len({weight.item() for weight in weights}) == 3
 
 
 def test_later_events_change_no_weight_count_or_list(tmp_path):

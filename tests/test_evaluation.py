@@ -41,7 +41,7 @@ def test_metrics_agree_with_ir_measures(seed):
     names = {"recall": "R", "hit_rate": "Success", "ndcg": "nDCG", "mrr": "RR"}
     for name, figure in ours.items():
         kind, k = name.split("@")
-        theirs = ir_measures.parse_measure(f"{names[kind]}@{k}").calc_aggregate(judged, ranked)
+        theirs = (getattr(ir_measures, names[kind]) @ int(k)).calc_aggregate(judged, ranked)
         assert figure == pytest.approx(theirs), name
     assert len(ours) == 12
 

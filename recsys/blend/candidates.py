@@ -38,7 +38,7 @@ class Candidates:
         k: int,
         allowed: Allowed,
         excluded: Histories,
-    ) -> "Candidates":
+    ) -> Candidates:
         """Ask each source for its best items, and keep each item once."""
         rankings = {
             name: found.retrieve(max(k, DEPTH * (1 + (name == TOWER))), allowed, excluded)
@@ -57,7 +57,7 @@ class Candidates:
         scores: dict[str, Scores],
         histories: Histories,
         data: ServingData,
-    ) -> "Candidates":
+    ) -> Candidates:
         return cls(items, rankings, scores, _user_traits(histories, data), data)
 
     @cached_property

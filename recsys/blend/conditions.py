@@ -94,7 +94,7 @@ class Matcher:
             number = float({"true": "1", "false": "0"}.get(text.lower(), text))
             if not math.isnan(number):
                 return number, number
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
         example = "2025-03-01, 2025-03-01T12:00 or '7d ago'" if facet.kind == "date" else "4.5"
         raise QueryError(f"'{name}' is a {facet.kind}. Write one like {example}, not {text!r:.80}.")

@@ -43,7 +43,7 @@ class Learned(BlendConfig):
     users: Auto[Count] = AUTO
     """How many are asked at each. `auto`: 3,000 by time, else up to 12,000 on a small catalogue."""
 
-    def suited_to(self, dataset: Dataset) -> "Learned":
+    def suited_to(self, dataset: Dataset) -> Learned:
         """Return the config with no `auto` left."""
         is_small, by_time = len(dataset.weights) < MANY_EVENTS, bool(dataset.traits.cutoffs)
         users = 3000 if by_time else int(np.clip(6e8 / len(dataset.items), 3000, 12_000))

@@ -64,13 +64,13 @@ class Examples:
         )
 
     @classmethod
-    def join(cls, parts: list["Examples"]) -> "Examples":
+    def join(cls, parts: list[Examples]) -> Examples:
         names = ("users", "traits", "weights", "counts")
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         signals = {n: np.concatenate([part.signals[n] for part in parts]) for n in parts[0].signals}
         return cls(**columns, signals=signals)
 
-    def where(self, keep: np.ndarray) -> "Examples":
+    def where(self, keep: np.ndarray) -> Examples:
         signals = {name: values[keep] for name, values in self.signals.items()}
         columns = self.users, self.traits, self.weights, self.counts
         users, traits, weights, counts = (column[keep] for column in columns)

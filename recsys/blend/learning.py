@@ -49,7 +49,7 @@ class Learner(nn.Module):
         self.hidden_bias = nn.Parameter(torch.zeros(traits, hidden))
         self.output = nn.Parameter(torch.zeros(hidden, 1))
 
-    def fit(self) -> "Learner":
+    def fit(self) -> Learner:
         """Solve for the linear part on a sample, and then train every weight on all queries."""
         rows = self._rows(LINEAR_QUERIES)
         inputs = self._inputs(rows)
@@ -66,7 +66,7 @@ class Learner(nn.Module):
         solver.step(closure)
         return self._descend(self._steps)
 
-    def without(self, source: str) -> "Learner":
+    def without(self, source: str) -> Learner:
         """Return a copy that does not read one source, and has had some steps to make up for it."""
         shared = {id(data): data for data in (self._signals, self._log_counts, self._weights)}
         copy = deepcopy(self, shared)
@@ -106,7 +106,7 @@ class Learner(nn.Module):
         )
         return -(shares * self._weights[rows]).sum(1).mean() + self._penalty * ridge
 
-    def _descend(self, steps: int) -> "Learner":
+    def _descend(self, steps: int) -> Learner:
         optimizer = torch.optim.Adam(self.parameters(), fused=True)
         for step in range(steps):
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)

@@ -29,7 +29,7 @@ class Policy:
     unknown_values: dict[str, list[str]]
 
     @classmethod
-    def of(cls, rules: Rules, data: ServingData, allowed: Allowed, now: float) -> "Policy":
+    def of(cls, rules: Rules, data: ServingData, allowed: Allowed, now: float) -> Policy:
         """Apply the rules to the allowed items, at `now` in Unix seconds."""
         matcher = Matcher(data.facets, now)
         allowed = matcher.narrowed(allowed, rules.where).without(

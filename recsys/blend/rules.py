@@ -73,7 +73,7 @@ class Rules(_Strict):
     def are_empty(self) -> bool:
         return not (self.where or self.deny or self.max_per or self.boost or self.new_items)
 
-    def over(self, defaults: "Rules") -> "Rules":
+    def over(self, defaults: Rules) -> Rules:
         """Return these rules with the defaults that they do not replace. Lists add up."""
         return Rules.model_construct(
             where=defaults.where | self.where,

@@ -4,17 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 MAX_THREADS = 8
 """More would mostly wait for the interpreter, and each holds a block in memory."""
 
 
-def on_each_core(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
+def on_each_core[Block, Result](
+    work: Callable[[Block], Result], blocks: Iterable[Block]
+) -> Iterator[Result]:
     """Yield the result of each block in turn, with as many threads as matrix products may use."""
     pools, left = ThreadpoolController(), iter(blocks)
     blas, openmp = pools.select(user_api="blas"), pools.select(user_api="openmp")

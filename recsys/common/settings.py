@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     # `Settings.fill` replaces "auto" before any arithmetic sees it.
     Auto = Annotated[T, "auto"]
 else:
-    Auto = Union[T, Literal["auto"]]  # noqa: UP007
+    Auto = T | Literal["auto"]
 
 AUTO: Any = "auto"
 Count = Annotated[int, Field(gt=0, strict=True)]

@@ -64,7 +64,7 @@ class Entities:
         positions = self.find(ids)
         return positions[positions >= 0]
 
-    def enrolled(self, chosen: np.ndarray) -> "Entities":
+    def enrolled(self, chosen: np.ndarray) -> Entities:
         """Return a copy that gives each entity in the [n] mask an embedding row.
 
         Existing rows are unchanged.
@@ -170,7 +170,7 @@ class Dataset:
             available &= self.available_from < self.traits.cutoffs[max(part - 1, 0)]
         return available
 
-    def advanced(self) -> "Dataset":
+    def advanced(self) -> Dataset:
         """Return the dataset one part later: validation joins training, and the test validates.
 
         Every user and item with a training event then has an embedding row.
@@ -187,7 +187,7 @@ class Dataset:
         later.items = self.items.enrolled(later.train_counts > 0)
         return later
 
-    def later_by(self, share: float) -> "Dataset":
+    def later_by(self, share: float) -> Dataset:
         """Return the dataset with this share of a time split's validation events in training."""
         assert self.traits.cutoffs
         events, bounds = self.events_in(Part.VALIDATION), self.bounds.copy()
@@ -198,7 +198,7 @@ class Dataset:
         traits = self.traits.model_copy(update={"cutoffs": (cutoff, self.traits.cutoffs[1])})
         return replace(self, bounds=bounds, traits=traits)
 
-    def without_ids(self) -> "Dataset":
+    def without_ids(self) -> Dataset:
         """Return the dataset without the ids' text, which training reads only to hash it."""
         users, items = (
             each if each.buckets else replace(each, ids=[""] * len(each))
@@ -206,7 +206,7 @@ class Dataset:
         )
         return replace(self, users=users, items=items)
 
-    def without_validation(self) -> "Dataset":
+    def without_validation(self) -> Dataset:
         """Return the dataset with its validation events in the test, so that none selects."""
         return replace(self, bounds=self.bounds[:, [0, Part.VALIDATION, Part.VALIDATION, Part.END]])
 

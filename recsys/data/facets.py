@@ -50,7 +50,7 @@ class Facet:
         offsets, codes = self._by_item
         return codes[offsets[item] : offsets[item + 1]] if item + 1 < len(offsets) else []
 
-    def replacing(self, items: np.ndarray, cells: Sequence[Any]) -> "Facet":
+    def replacing(self, items: np.ndarray, cells: Sequence[Any]) -> Facet:
         """Return a copy in which each of the distinct `items` has its cell's value, or none."""
         codes = dict(self._codes)
         code = cache(lambda label: codes.setdefault(label_key(label), len(codes)))
@@ -90,7 +90,7 @@ class Facet:
 class Facets(dict[str, Facet], Leaf):
     """Every attribute that a rule can name: the item features but text and vectors, and filters."""
 
-    def replacing(self, items: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> "Facets":
+    def replacing(self, items: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> Facets:
         """Return a copy in which these items have the values of those columns that are facets."""
         names: Iterable[str] = self.keys() & columns.keys()
         return Facets(self | {name: self[name].replacing(items, columns[name]) for name in names})
@@ -102,7 +102,7 @@ class Facets(dict[str, Facet], Leaf):
             save_tree(facet, folder, f"{name}.{place}")
 
     @classmethod
-    def load(cls, folder: Path, name: str) -> "Facets | None":
+    def load(cls, folder: Path, name: str) -> Facets | None:
         stored = read_json(folder / f"{name}.json")
         if isinstance(stored, list):
             return cls(

@@ -96,7 +96,7 @@ class Features:
         bags = (rows[:, None].astype(np.int64) % len(self) * width + np.arange(width)).ravel()
         return self.offsets[bags], self.offsets[bags + 1]
 
-    def take(self, rows: np.ndarray) -> "Features":
+    def take(self, rows: np.ndarray) -> Features:
         if not self.fields:
             return Features([], self.offsets, self.tokens, self.weights, self.vectors[rows])
         starts, stops = self.spans(rows)
@@ -106,19 +106,19 @@ class Features:
             self.fields, offsets, self.tokens[flat], self.weights[flat], self.vectors[rows]
         )
 
-    def grown(self, columns: Mapping[str, Sequence[Any]], min_count: int = 2) -> "Features":
+    def grown(self, columns: Mapping[str, Sequence[Any]], min_count: int = 2) -> Features:
         """Return the same rows, with the columns' new values appended to each vocabulary."""
         fields = [field.grown(columns.get(field.name, []), min_count) for field in self.fields]
         tokens = moved_tokens(self.fields, fields)[self.tokens].astype(np.int32)
         return replace(self, fields=fields, tokens=tokens)
 
-    def replacing(self, rows: np.ndarray, others: "Features") -> "Features":
+    def replacing(self, rows: np.ndarray, others: Features) -> Features:
         """With `others` in place of these rows."""
         sources = np.arange(len(self))
         sources[rows] = len(self) + np.arange(len(others))
         return self.followed_by(others).take(sources)
 
-    def thinned(self, fields: np.ndarray, tokens: np.ndarray) -> "Features":
+    def thinned(self, fields: np.ndarray, tokens: np.ndarray) -> Features:
         """Keep what the [n, F] and [tokens] masks pick. A dropped field becomes missing.
 
         A bag keeps its norm, so a field that stays must keep a token.
@@ -138,7 +138,7 @@ class Features:
             self.vectors * np.repeat(fields, widths, axis=1),
         )
 
-    def beside(self, other: "Features") -> "Features":
+    def beside(self, other: Features) -> Features:
         """The same rows, with the fields of `other` after these."""
         both = (self, other)
         lengths = np.hstack([np.diff(f.offsets).reshape(len(f), len(f.fields)) for f in both])
@@ -154,7 +154,7 @@ class Features:
             np.hstack([self.vectors, other.vectors]),
         )
 
-    def followed_by(self, other: "Features") -> "Features":
+    def followed_by(self, other: Features) -> Features:
         return Features(
             self.fields,
             np.concatenate([self.offsets, other.offsets[1:] + self.offsets[-1]]),

@@ -32,7 +32,7 @@ class Histories:
     """[events] each, such as `times`."""
 
     @classmethod
-    def empty(cls, count: int) -> "Histories":
+    def empty(cls, count: int) -> Histories:
         return cls(np.zeros(count + 1, dtype=int), np.zeros(0, dtype=int))
 
     def __len__(self) -> int:
@@ -49,7 +49,7 @@ class Histories:
         return self.columns.get("positive", np.broadcast_to(True, len(self.items)))
 
     @property
-    def positives(self) -> "Histories":
+    def positives(self) -> Histories:
         return self.where(self.is_positive) if "positive" in self.columns else self
 
     @property
@@ -75,44 +75,44 @@ class Histories:
         start, stop = self.times[earlier], self.times[later]
         return np.where(np.minimum(start, stop) == UNTIMED, np.nan, (stop - start).clip(0) / SECOND)
 
-    def with_columns(self, **columns: np.ndarray) -> "Histories":
+    def with_columns(self, **columns: np.ndarray) -> Histories:
         return replace(self, columns=self.columns | columns)
 
-    def select(self, events: np.ndarray, offsets: np.ndarray) -> "Histories":
+    def select(self, events: np.ndarray, offsets: np.ndarray) -> Histories:
         """Return the events that indices or a mask pick, divided into histories at `offsets`."""
         columns = {name: column[events] for name, column in self.columns.items()}
         return Histories(offsets, self.items[events], columns)
 
-    def cut(self, starts: np.ndarray, stops: np.ndarray) -> "Histories":
+    def cut(self, starts: np.ndarray, stops: np.ndarray) -> Histories:
         """Return one history for each range of events."""
         return self.select(ranges(starts, stops), offsets_of(stops - starts))
 
-    def take(self, rows: np.ndarray) -> "Histories":
+    def take(self, rows: np.ndarray) -> Histories:
         return self.cut(self.offsets[rows], self.offsets[rows + 1])
 
-    def last(self, count: int) -> "Histories":
+    def last(self, count: int) -> Histories:
         """Keep the latest `count` events of each history."""
         if len(self.items) <= count or self.lengths.max() <= count:
             return self
         stops = self.offsets[1:]
         return self.cut(np.maximum(self.offsets[:-1], stops - count), stops)
 
-    def where(self, keep: np.ndarray) -> "Histories":
+    def where(self, keep: np.ndarray) -> Histories:
         """Keep the events that the [events] mask picks."""
         return self.select(keep, offsets_of(keep)[self.offsets])
 
-    def extended(self, count: int) -> "Histories":
+    def extended(self, count: int) -> Histories:
         """Append empty histories until there are `count`."""
         return replace(self, offsets=np.pad(self.offsets, (0, count - len(self)), mode="edge"))
 
-    def replacing(self, rows: np.ndarray, others: "Histories") -> "Histories":
+    def replacing(self, rows: np.ndarray, others: Histories) -> Histories:
         """Put `others` in place of the histories at the sorted `rows`."""
         is_kept, lengths = np.ones(len(self), dtype=bool), np.zeros(len(self), dtype=np.int64)
         is_kept[rows], lengths[rows] = False, others.lengths
         kept = self.where(np.repeat(is_kept, self.lengths))
         return kept.followed_by(replace(others, offsets=offsets_of(lengths)))
 
-    def followed_by(self, later: "Histories") -> "Histories":
+    def followed_by(self, later: Histories) -> Histories:
         """Append the matching one of `later` to each history, keeping the columns of both."""
         places = np.repeat(self.offsets[1:], later.lengths)
         columns = {

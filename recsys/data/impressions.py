@@ -20,11 +20,11 @@ class Impressions:
     figures: np.ndarray
     """[n, F] the columns of `data.engagement`, with NaN where one is missing."""
 
-    def where(self, keep: np.ndarray) -> "Impressions":
+    def where(self, keep: np.ndarray) -> Impressions:
         """The rows that a mask or indices pick."""
         return Impressions(*(column[keep] for column in vars(self).values()))
 
-    def before(self, part: int) -> "Impressions":
+    def before(self, part: int) -> Impressions:
         return self.where(self.parts < part)
 
 

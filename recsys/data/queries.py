@@ -28,7 +28,7 @@ class Queries:
             blank &= self.profiles.are_missing & self.contexts.are_missing
         return blank
 
-    def take(self, rows: np.ndarray) -> "Queries":
+    def take(self, rows: np.ndarray) -> Queries:
         return Queries(
             self.histories.take(rows),
             self.id_rows[rows],

@@ -94,7 +94,7 @@ class ServingData:
             return self.available
         return self.available & (self.listed_from <= time.time_ns())
 
-    def recounted(self) -> "ServingData":
+    def recounted(self) -> ServingData:
         """Return the data with its recent counts as of its latest event."""
         half_lives = HALF_LIVES[-len(self.half_lives) :] * len(self.histories.items)
         recent = decayed_counts(self.histories, len(self.items), half_lives)

@@ -86,7 +86,7 @@ class Field(BaseModel):
                 field.rarity = [math.log1p(len(present) / counts[t]) for t in field.vocabulary]
         return field
 
-    def grown(self, values: Iterable[Any], min_count: int) -> "Field":
+    def grown(self, values: Iterable[Any], min_count: int) -> Field:
         seen = Field.fit(self.name, self.kind, values, min_count).vocabulary
         new = [token for token in seen if token not in self._rows]
         rarity = self.rarity + [max(self.rarity)] * len(new) if self.rarity else []

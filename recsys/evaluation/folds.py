@@ -41,14 +41,14 @@ class Fold:
         )
         return cls(part, users, histories, pairs >> 32, pairs & 0xFFFFFFFF)
 
-    def take(self, rows: np.ndarray) -> "Fold":
+    def take(self, rows: np.ndarray) -> Fold:
         """Return the fold of the queries at these sorted rows."""
         kept = np.isin(self.target_queries, rows)
         queries = np.searchsorted(rows, self.target_queries[kept])
         histories = self.histories.take(rows)
         return Fold(self.part, self.users[rows], histories, queries, self.target_items[kept])
 
-    def narrowed(self, items: np.ndarray) -> "Fold":
+    def narrowed(self, items: np.ndarray) -> Fold:
         """Only the targets that the [items] mask picks, and the queries that have one."""
         chosen = items[self.target_items]
         rows, queries = np.unique(self.target_queries[chosen], return_inverse=True)

@@ -36,11 +36,11 @@ class Hits:
     targets: np.ndarray
     """[Q] how many targets each query has."""
 
-    def among(self, queries: np.ndarray) -> "Hits":
+    def among(self, queries: np.ndarray) -> Hits:
         """Only the queries that the [Q] mask picks keep their targets."""
         return Hits(self.found, self.targets * queries)
 
-    def spread(self, rows: np.ndarray, queries: int) -> "Hits":
+    def spread(self, rows: np.ndarray, queries: int) -> Hits:
         """As these `rows` of more queries, of which the others have no target."""
         hits = Hits(
             np.zeros((queries, self.found.shape[1]), dtype=bool), np.zeros(queries, dtype=int)

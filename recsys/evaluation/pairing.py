@@ -36,7 +36,7 @@ class Test:
     begins: int | None
 
     @classmethod
-    def load(cls, release: Path, folder: Path | None = None) -> "Test | None":
+    def load(cls, release: Path, folder: Path | None = None) -> Test | None:
         """Read the record in `folder`, or else in the release. None if there is none."""
         if not any((folder or release).glob("tested.*")):
             return None

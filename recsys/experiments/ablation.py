@@ -43,7 +43,7 @@ class Ablation(Settings):
     """Use `test` only to report on choices that are already made."""
 
     @classmethod
-    def load(cls, project: Path, name: str) -> "Ablation":
+    def load(cls, project: Path, name: str) -> Ablation:
         return cls.parse(read_yaml(group_file(project, "ablation", name)) or {}, f"ablation {name}")
 
 

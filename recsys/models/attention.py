@@ -23,7 +23,7 @@ class Bias:
     """[R, 1, W, W]: -inf towards the row's earlier histories, and else 0."""
 
     @classmethod
-    def of(cls, by_distance: Tensor, places: Tensor) -> "Bias":
+    def of(cls, by_distance: Tensor, places: Tensor) -> Bias:
         """From a [heads, distances] table, and each slot's [R, W] place in its history."""
         if torch.is_autocast_enabled(places.device.type):
             by_distance = by_distance.to(torch.get_autocast_dtype(places.device.type))

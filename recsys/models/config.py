@@ -63,7 +63,7 @@ class ModelConfig(Settings):
     """Types of users and items, through which a user with no history is answered."""
 
     @classmethod
-    def stored(cls, values: Mapping[str, Any]) -> "ModelConfig":
+    def stored(cls, values: Mapping[str, Any]) -> ModelConfig:
         """From a trained model's files. A method that its format did not have was off."""
         return cls.parse({"history_dropout": 0.0, "trend_speeds": 4, **values}, "model")
 
@@ -74,7 +74,7 @@ class ModelConfig(Settings):
         """What turns a tower's `parts` embeddings, a list of [n, d], into its [n, d] output."""
         return Join(parts, self.dimension, self.hidden)
 
-    def suited_to(self, traits: Traits) -> "ModelConfig":
+    def suited_to(self, traits: Traits) -> ModelConfig:
         return self
 
 

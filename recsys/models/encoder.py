@@ -34,11 +34,11 @@ class Encoder(ABC):
 
     @property
     @abstractmethod
-    def model(self) -> "TwoTower":
+    def model(self) -> TwoTower:
         """The torch model, which training and the item tower need."""
 
     @abstractmethod
-    def with_weights(self, change: Callable[[Columns], Columns]) -> "Encoder":
+    def with_weights(self, change: Callable[[Columns], Columns]) -> Encoder:
         """Return an encoder whose id tables have been changed, and may have grown."""
 
     @abstractmethod

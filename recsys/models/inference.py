@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,11 +18,10 @@ from recsys.models.fields import FieldInputs
 from recsys.models.files import build_model, weights_of
 from recsys.models.towers import Packed, TwoTower, UserInputs
 
-T = TypeVar("T")
 ITEMS_AT_ONCE = 2**15
 
 
-def to_device(value: T, device: torch.device) -> T:
+def to_device[T](value: T, device: torch.device) -> T:
     """Move a tensor, or named tuples of them."""
     if device.type == "cpu":
         return value

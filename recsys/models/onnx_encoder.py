@@ -36,7 +36,7 @@ class OnnxEncoder(Encoder):
         self.reads_history = self._tower.get_modelmeta().custom_metadata_map["history"] == "True"
 
     @property
-    def model(self) -> "TwoTower":
+    def model(self) -> TwoTower:
         return self._in_torch().model
 
     def with_weights(self, change: Callable[[Columns], Columns]) -> Encoder:

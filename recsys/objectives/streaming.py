@@ -29,7 +29,7 @@ class GapEstimate:
         gap = counts.sum() / np.maximum(counts, 1.0)
         return cls(gap, np.zeros(len(counts)), (counts > 0).astype(np.float64))
 
-    def resized(self, items: int) -> "GapEstimate":
+    def resized(self, items: int) -> GapEstimate:
         """A copy. A new item's first gap is the time since this moment."""
         extra = (0, items - len(self.gap))
         return GapEstimate(

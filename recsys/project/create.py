@@ -121,7 +121,7 @@ def _write_pipeline(path: Path) -> None:
 
 
 def _start_repository(folder: Path) -> None:
-    def run(*command: str) -> "subprocess.CompletedProcess[str]":
+    def run(*command: str) -> subprocess.CompletedProcess[str]:
         environment = os.environ | {"DVC_NO_ANALYTICS": "1"}
         return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 

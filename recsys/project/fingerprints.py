@@ -66,7 +66,7 @@ def data_fingerprint(config: Config) -> str:
     return json_digest([code_digest(code), files_digest(files), sections])
 
 
-def training_fingerprint(recipe: "Recipe") -> str:
+def training_fingerprint(recipe: Recipe) -> str:
     """Of the code that decides the trained weights."""
     custom = custom_files([recipe.model, recipe.loss])
     return json_digest([code_digest(TRAINING), files_digest(custom)])

@@ -24,7 +24,7 @@ def tracked(config: Config, stage: str, uploads: int = 0) -> AbstractContextMana
     return config.track(stage, f"pipeline-{group}", data, uploads=uploads)
 
 
-def job_digest(config: Config, recipe: "Recipe") -> str:
+def job_digest(config: Config, recipe: Recipe) -> str:
     """Return a digest of the params, data and code that decide a training."""
     data = stored_digest(config.project / paths.DATA)
     return json_digest([recipe.dump(), data, training_fingerprint(recipe)])

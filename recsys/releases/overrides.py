@@ -37,7 +37,7 @@ class Column:
     times: list[float]
     """When each was set, in Unix seconds."""
 
-    def where(self, keep: Sequence[bool]) -> "Column":
+    def where(self, keep: Sequence[bool]) -> Column:
         ids, times = [*compress(self.ids, keep)], [*compress(self.times, keep)]
         return replace(self, ids=ids, cells=[*compress(self.cells, keep)], times=times)
 

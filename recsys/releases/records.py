@@ -20,12 +20,12 @@ class Journal:
     items: Rows
     users: Rows
 
-    def followed_by(self, later: "Journal") -> "Journal":
+    def followed_by(self, later: Journal) -> Journal:
         count = max(len(self.events), len(later.events))
         events = self.events.extended(count).followed_by(later.events.extended(count))
         return Journal(events, self.items | later.items, self.users | later.users)
 
-    def without(self, is_kept: np.ndarray, ids: list[str]) -> "Journal":
+    def without(self, is_kept: np.ndarray, ids: list[str]) -> Journal:
         """Keep only the users that the mask picks, whose ids are among `ids`."""
         events, kept = self.events.extended(max(len(is_kept), len(self.events))), set(ids)
         users = {id_: row for id_, row in self.users.items() if id_ in kept}
@@ -45,7 +45,7 @@ class Tested:
     begins: int | None
     """When the test began, if that is one moment for all users."""
 
-    def without(self, users: np.ndarray) -> "Tested":
+    def without(self, users: np.ndarray) -> Tested:
         rows = np.flatnonzero(~np.isin(self.users, users))
         targets = self.targets.take(rows)
         return replace(self, users=self.users[rows], lists=self.lists[rows], targets=targets)

@@ -51,30 +51,30 @@ class Release:
     tested: Tested | None = None
     folder: Path = Path()
     """Where it was loaded from."""
-    patches: "Release | None" = None
+    patches: Release | None = None
     """The release on top of which this one is stored as a patch, if it is."""
 
     @classmethod
-    def build(cls, model: "TwoTower", data: ServingData, scratch: Path | None = None) -> Self:
+    def build(cls, model: TwoTower, data: ServingData, scratch: Path | None = None) -> Self:
         """Compute the item vectors of a model for this data: in memory, or under `scratch`."""
         from recsys.models.inference import TorchEncoder, embed_items
 
         return cls(TorchEncoder(model), data, embed_items(model, data, scratch=scratch))
 
     @property
-    def model(self) -> "TwoTower":
+    def model(self) -> TwoTower:
         return self.encoder.model
 
-    def with_model(self, model: "TwoTower") -> "Release":
+    def with_model(self, model: TwoTower) -> Release:
         from recsys.models.inference import TorchEncoder
 
         return replace(self, encoder=TorchEncoder(model))
 
-    def without_rules(self) -> "Release":
+    def without_rules(self) -> Release:
         return replace(self, rules=Rules())
 
     @property
-    def whole(self) -> "Release":
+    def whole(self) -> Release:
         """The last release that was stored in full: this one, or the one that it patches."""
         return self.patches or self
 

@@ -18,7 +18,7 @@ from recsys.releases.files import load_release
 class DataWithTransfer(DataConfig):
     """A `data` section that names a release to take user vectors from."""
 
-    def open_transfer(self, project: Path) -> "UserVectors":
+    def open_transfer(self, project: Path) -> UserVectors:
         return UserVectors(project / Path(str(self.transfer)).expanduser())
 
 

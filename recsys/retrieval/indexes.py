@@ -89,10 +89,10 @@ class IndexConfig(Settings):
     efforts: ClassVar[tuple[int, ...]] = (1,)
     """What tuning tries, in order."""
 
-    def suited_to(self, items: int) -> "IndexConfig":
+    def suited_to(self, items: int) -> IndexConfig:
         return self
 
-    def shortcut(self, items: int) -> "tuple[IndexConfig, int] | None":
+    def shortcut(self, items: int) -> tuple[IndexConfig, int] | None:
         """Return a faster kind to try first, and the most effort at which it is still that."""
         return None
 

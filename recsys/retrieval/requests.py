@@ -56,7 +56,7 @@ class Event(BaseModel):
     """A value of `data.event_column`. By default the commonest type of positive."""
 
     @model_validator(mode="after")
-    def _fits(self) -> "Event":
+    def _fits(self) -> Event:
         if self.time and not 1700 < self.time.year < 2250:
             raise ValueError("the time must lie between the years 1700 and 2250")
         return self
@@ -82,7 +82,7 @@ class ListRequest(Rules):
     explain: bool = False
     """Whether the answer has `reasons`."""
 
-    def about(self, items: Iterable[Any]) -> "Request":
+    def about(self, items: Iterable[Any]) -> Request:
         """Return the request whose history is these items, as `similar` and `together` take it."""
         own = {name: getattr(self, name) for name in ListRequest.model_fields}
         return parse_request(history=list(items), **own)

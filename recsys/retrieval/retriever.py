@@ -105,27 +105,27 @@ class Retriever:
             answers |= zip(places, found, strict=True)
         return [answers[place] for place in range(len(requests))]
 
-    def recommend_all(self, k: int = 10) -> Iterator["pa.Table"]:
+    def recommend_all(self, k: int = 10) -> Iterator[pa.Table]:
         """Arrow tables of `user_id, item_id, rank, score`, for every stored user."""
         from recsys.retrieval.batch import answer_all
         from recsys.retrieval.output import as_arrow
 
         return map(as_arrow, answer_all(self, k=k))
 
-    def with_items(self, items: Mapping[Any, dict[str, Any]]) -> "Retriever":
+    def with_items(self, items: Mapping[Any, dict[str, Any]]) -> Retriever:
         """A Retriever that also has these items, each given by its id and its attributes."""
         columns = item_columns(self.data, list(items.values()))
         return self._edited(
             add_items(replace(self.release, data=self.data), _labels(items), columns)
         )
 
-    def without(self, items: Iterable[Any] = (), users: Iterable[Any] = ()) -> "Retriever":
+    def without(self, items: Iterable[Any] = (), users: Iterable[Any] = ()) -> Retriever:
         """A Retriever that never returns these items, and knows nothing of these users."""
         release = replace(self.release, data=self.data)
         release = set_available(release, self.data.items.positions_of(_labels(items)), False)
         return self._edited(forget_users(release, self.data.users.positions_of(_labels(users))))
 
-    def tower_alone(self) -> "Retriever":
+    def tower_alone(self) -> Retriever:
         """Return a Retriever of the same release with no other source."""
         alone = replace(self.release, data=self.data, sources={}, blend=None, basket_blend=None)
         return Retriever(alone, self.index)
@@ -251,7 +251,7 @@ class Retriever:
             for item, is_new, own in zip(items.tolist(), is_placed, events, strict=False)
         ]
 
-    def _edited(self, release: Release) -> "Retriever":
+    def _edited(self, release: Release) -> Retriever:
         old = self.release.item_vectors
         return Retriever(release, patched(self.index, old, release.item_vectors))
 

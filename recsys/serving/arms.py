@@ -31,7 +31,7 @@ class Arms:
         questions = MODEL, SIMILAR, TOGETHER
         self._batchers = [{q: Batcher(live, q) for q in questions} for live in self.lives]
 
-    def ask(self, question: str, request: Request, user_id: str | None) -> "asyncio.Future[Answer]":
+    def ask(self, question: str, request: Request, user_id: str | None) -> asyncio.Future[Answer]:
         """A request that names no user goes to the served release."""
         is_challenged = bool(self._share and user_id and draw_of(user_id) < self._share)
         return self._batchers[is_challenged][question].submit(request)

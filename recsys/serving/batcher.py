@@ -22,7 +22,7 @@ class Batcher:
         self._waiting: list[Waiting] = []
         self._draining: asyncio.Task[None] | None = None
 
-    def submit(self, request: Request) -> "asyncio.Future[Answer]":
+    def submit(self, request: Request) -> asyncio.Future[Answer]:
         self._waiting.append((request, asyncio.get_running_loop().create_future()))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())

@@ -25,7 +25,7 @@ class SharedScores(Scores):
     """[signals, items]"""
 
     @classmethod
-    def of(cls, values: np.ndarray, figures: list[np.ndarray]) -> "SharedScores":
+    def of(cls, values: np.ndarray, figures: list[np.ndarray]) -> SharedScores:
         order, stacked = np.argsort(-values, kind="stable"), np.array(figures, dtype=np.float32)
         items = np.arange(len(values), dtype=np.int32)
         return cls(

@@ -22,26 +22,26 @@ class Ranking:
     scores: np.ndarray
 
     @classmethod
-    def empty(cls, queries: int, k: int) -> "Ranking":
+    def empty(cls, queries: int, k: int) -> Ranking:
         return cls(np.full((queries, k), -1), np.full((queries, k), -np.inf, dtype=np.float32))
 
     @classmethod
-    def stack(cls, blocks: Iterable["Ranking"]) -> "Ranking":
+    def stack(cls, blocks: Iterable[Ranking]) -> Ranking:
         """Join the rankings of consecutive blocks of queries."""
         items, scores = zip(*((block.items, block.scores) for block in blocks), strict=True)
         return cls(np.concatenate(items), np.concatenate(scores))
 
     @classmethod
-    def merge(cls, rankings: Sequence["Ranking"], k: int) -> "Ranking":
+    def merge(cls, rankings: Sequence[Ranking], k: int) -> Ranking:
         """Return the best k of several rankings of the same queries, which share no item."""
         items, scores = zip(*((each.items, each.scores) for each in rankings), strict=True)
         return cls(np.hstack(items), np.hstack(scores)).best(k)
 
-    def put(self, rows: np.ndarray, others: "Ranking") -> None:
+    def put(self, rows: np.ndarray, others: Ranking) -> None:
         """Overwrite the lists of these queries."""
         self.items[rows], self.scores[rows] = others.items, others.scores
 
-    def best(self, k: int) -> "Ranking":
+    def best(self, k: int) -> Ranking:
         """The first k by score, and by item where scores tie."""
         order = np.lexsort((self.items, -self.scores))[:, :k]
         scores = along_rows(self.scores, order)
@@ -72,7 +72,7 @@ class Allowed:
         """[count] sorted."""
         return np.flatnonzero(self.mask)
 
-    def among(self, items: np.ndarray) -> "Allowed":
+    def among(self, items: np.ndarray) -> Allowed:
         """Return those of these items that are allowed."""
         kept, mask = items[self.mask[items]], np.zeros(len(self.mask), dtype=bool)
         mask[kept] = True
@@ -82,7 +82,7 @@ class Allowed:
             narrowed.items = np.sort(kept)
         return narrowed
 
-    def without(self, items: np.ndarray) -> "Allowed":
+    def without(self, items: np.ndarray) -> Allowed:
         """Return the allowed items but these."""
         if not len(items):
             return self

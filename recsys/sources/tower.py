@@ -37,7 +37,7 @@ class Search:
     fills_short_lists: bool = True
     """Whether a list that the index leaves short is made again by exact search."""
 
-    def scores(self, queries: Queries) -> "TowerScores":
+    def scores(self, queries: Queries) -> TowerScores:
         """Embed the queries, and score their own items if the model boosts those."""
         users = self.encoder.users(queries, self.item_vectors)
         scores = TowerScores.of(self, users)
@@ -104,7 +104,7 @@ class TowerScores(Scores):
     """With a repeat boost: the sorted `pairs` of the histories, and their boosted scores."""
 
     @classmethod
-    def of(cls, search: Search, users: np.ndarray) -> "TowerScores":
+    def of(cls, search: Search, users: np.ndarray) -> TowerScores:
         return cls(np.zeros(0, dtype=int), users[:, :0], search, users)
 
     def retrieve(self, k: int, allowed: Allowed, excluded: Histories) -> Ranking:

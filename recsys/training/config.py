@@ -97,7 +97,7 @@ class Recipe:
         hardware = self.train.model_dump(include={"threads", "device", "precision"})
         return {"mining": self.negatives.mining.model_dump(mode="json"), "hardware": hardware}
 
-    def towers_only(self) -> "Recipe":
+    def towers_only(self) -> Recipe:
         """Without what is applied after training, and so has no effect on the weights."""
         later = {"popularity_penalty": 0.0, "groups": GroupsConfig()}
         return replace(self, model=self.model.model_copy(update=later))

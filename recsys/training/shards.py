@@ -50,7 +50,7 @@ class ShardedTable(nn.Module):
         self.weight = nn.Parameter(weight.to(device))
         exchanges = _torchrec().distributed.sharding.rw_sharding
         # A group of its own keeps these exchanges apart from those of DDP.
-        self._group = distributed.new_group()
+        self._group: Any = distributed.new_group()
         self._send = exchanges.RwSparseFeaturesDist(self._group, 1, [size * ranks()], device=device)
         self._return = exchanges.RwPooledEmbeddingDist(self._group, [width])
 

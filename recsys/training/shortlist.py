@@ -24,7 +24,7 @@ def shortlist(model: TwoTower, data: ServingData, queries: Queries, k: int) -> n
     """Return sorted items: the histories' own, each query's best k others, and the popular ones."""
     own, histories = np.unique(queries.histories.items), queries.histories
     users = TorchEncoder(model).users(
-        among(queries, own), embed_items(model, data, np.append(own, 0))
+        among(queries, own), embed_items(model, data, np.pad(own, (0, 1)))
     )
     users_sent = torch.from_numpy(users).to(model.device)
     share, shares = (rank(), ranks()) if sharded_tables(model) else (0, 1)

@@ -38,7 +38,7 @@ class Delivery:
     rows_read: int = 0
     dropped: dict[str, int] = field(default_factory=dict)
 
-    def without_users(self, is_gone: np.ndarray, reason: str) -> "Delivery":
+    def without_users(self, is_gone: np.ndarray, reason: str) -> Delivery:
         """Leave out the users that the mask picks, and count their events as dropped."""
         if not is_gone.any():
             return self

@@ -13,6 +13,7 @@ from recsys.common.storage import replacing
 USERS, ITEMS, DAYS, TASTES = 2000, 1200, 60, 12
 RETRIEVED, RANKED, SHOWN = 12, 8, 5
 START = np.datetime64("2025-01-01T00:00:00")
+SECOND = np.timedelta64(1, "s")
 CATEGORIES = np.array(["kitchen", "garden", "audio", "sport", "toys", "office", "pets", "travel"])
 GOODS = np.array(["kettle", "planter", "speaker", "racket", "puzzle", "lamp", "leash", "backpack"])
 STYLES = np.array(["classic", "modern", "rustic", "compact", "deluxe", "eco"])
@@ -58,7 +59,7 @@ def _items(rng: np.random.Generator, themes: np.ndarray) -> Crowd:
         "brand": [f"brand-{n}" for n in category * 6 + rng.integers(6, size=ITEMS)],
         "styles": ["|".join(sorted({*STYLES[[a, b]]})) for a, b in zip(style, accent, strict=True)],
         "price": price,
-        "listed": (START + first_day * 86_400).astype("datetime64[D]"),
+        "listed": (START + first_day * 86_400 * SECOND).astype("datetime64[D]"),
         "picture": [" ".join(map(str, row)) for row in picture],
     }
     return Crowd(table, tastes, first_day, rng.normal(size=ITEMS))
@@ -76,7 +77,7 @@ def _users(rng: np.random.Generator, themes: np.ndarray) -> Crowd:
         "region": REGIONS[region],
         "age": np.where(rng.random(USERS) < 0.1, "", age.astype(str)),
         "interests": np.where(rng.random(USERS) < 0.5, "", stated),
-        "joined": (START + first_day * 86_400).astype("datetime64[D]"),
+        "joined": (START + first_day * 86_400 * SECOND).astype("datetime64[D]"),
         "bio": [f"Likes a good {good}" for good in GOODS[interests[0]]],
         "survey": [
             " ".join(map(str, row))
@@ -118,7 +119,7 @@ def _visits(
     keys = {
         "user_id": np.array(users.table["user_id"])[user],
         "item_id": np.array(items.table["item_id"])[item],
-        "timestamp": START + second + np.where(shown, 20 * place, 0),
+        "timestamp": START + (second + np.where(shown, 20 * place, 0)) * SECOND,
     }
     impressions = keys | {"scenario": SCENARIOS[scenario], "clicked": click}
     funnel = keys | {"dropped_by": np.where(place < RANKED, "ranker", "pre_ranker")}

@@ -118,7 +118,8 @@ def _workbook(file: TableFile) -> OpenFile:
     with path.open("rb") as stream:
         book = CalamineWorkbook.from_filelike(stream)
     names = [wanted] if wanted else book.sheet_names
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height > 1]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    sheets = [sheet for sheet in sheets if sheet.height > 1]
     if len(sheets) != 1:
         raise DataError(
             f"{file.path} has {len(sheets)} sheets with rows, of {', '.join(book.sheet_names)}. "

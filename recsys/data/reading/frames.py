@@ -70,6 +70,6 @@ def _pandas_column(column: Any) -> Any:
         array = pa.array(column, from_pandas=True)
         if not isinstance(array.type, pa.ExtensionType):
             return array
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         pass
     return pa.array([*map(str, column)], pa.string(), mask=column.isna().to_numpy())

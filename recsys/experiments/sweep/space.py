@@ -81,7 +81,7 @@ class Space(Settings):
     """The budget when the command gives none."""
 
     @classmethod
-    def load(cls, project: Path, name: str) -> "Space":
+    def load(cls, project: Path, name: str) -> Space:
         return cls.parse(read_yaml(group_file(project, "sweep", name)) or {}, f"sweep {name}")
 
     @property
@@ -94,7 +94,7 @@ class Space(Settings):
         searched = {key.split(".")[0] for key in self.dimensions}
         return TOWER_SECTIONS if searched <= set(TOWER_SECTIONS) else SWEPT_SECTIONS
 
-    def suited_to(self, config: Config) -> "Space":
+    def suited_to(self, config: Config) -> Space:
         """With bounds such as `0` and `1` read as a range of fractions, if the key takes those."""
         params = dict(self.params)
         for key, dimension in params.items():

@@ -44,7 +44,7 @@ def open_storage(url: str | None, journal: Path) -> BaseStorage:
         if not re.match(r"postgres(ql)?(\+\w+)?://", url):
             raise ArgumentError
         address = make_url(url).set(drivername="postgresql+psycopg")
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise ConfigError(
             "--storage takes a URL such as postgresql://user@host/database."
         ) from None

@@ -64,7 +64,9 @@ def work(sweep: Sweep, datasets: Datasets) -> None:
         try:
             with heartbeat(trial), quiet("recsys.training"):
                 figures = _train(sweep, trial, config.override(values), datasets, latest)
-            outcome = "  ".join(map("{} {:.4f}".format, sweep.space.objectives, figures))
+            outcome = "  ".join(
+                map("{} {:.4f}".format, sweep.space.objectives, figures, strict=False)
+            )
         except optuna.TrialPruned:
             state, outcome = TrialState.PRUNED, "pruned"
         except Exception as error:

@@ -37,7 +37,7 @@ class Sample:
         ids: Sequence[str] = (),
         in_step: Sequence[str] = (),
         limit: int = SAMPLE_ROWS,
-    ) -> "Sample":
+    ) -> Sample:
         """Load the columns into the SQL table `name`, as `load_tables` does."""
         text = load_tables(db, name, [table], Path(), columns, limit, ids, in_step)
         rows = db.value(f"SELECT count(*) FROM {name}")
@@ -104,7 +104,7 @@ class Sample:
         first = f"(SELECT {cell} FROM {self.text.name} WHERE {is_real} LIMIT 10000)"
         return self.text.db.value(f"SELECT avg({matches}) FROM {first}") or 0.0
 
-    def joined(self, column: str, other: "Sample", key: str) -> float:
+    def joined(self, column: str, other: Sample, key: str) -> float:
         """Return the share of a column's different values that `other` has as a `key`."""
         keys = f"SELECT {label_sql(other.cell(key))} FROM {other.text.name}"
         own = f"SELECT DISTINCT {label_sql(self.cell(column))} AS id FROM {self.text.name}"

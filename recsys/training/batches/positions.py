@@ -22,7 +22,7 @@ class Targets:
     """Windows."""
     weights: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Targets":
+    def take(self, rows: np.ndarray) -> Targets:
         return Targets(*(column[rows] for column in vars(self).values()))
 
 

@@ -26,10 +26,10 @@ class Windows:
     def __len__(self) -> int:
         return len(self.users)
 
-    def take(self, rows: np.ndarray) -> "Windows":
+    def take(self, rows: np.ndarray) -> Windows:
         return Windows(*(column[rows] for column in vars(self).values()))
 
-    def limited(self, targets: int = MAX_TARGETS) -> "Windows":
+    def limited(self, targets: int = MAX_TARGETS) -> Windows:
         """With 1 to this many targets each: a window before a huge basket is used several times."""
         copies = np.maximum(-((self.first_target - self.last_target) // targets), 0)
         windows = self.take(owners_of(copies))
