@@ -29,6 +29,12 @@ def set_up_cpu(config: TrainConfig) -> None:
         mallopt(M_TRIM_THRESHOLD, 2**29)
 
 
+def return_freed_memory() -> None:
+    """Give the system what the allocator has kept from training."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def device_of(config: TrainConfig) -> torch.device:
     """Return the device that `train.device` chooses here."""
     has_gpu = config.device != "cpu" and _has_usable_gpu()

@@ -19,7 +19,7 @@ from recsys.sources.base import fitted, refreshed
 from recsys.training.config import Recipe
 from recsys.training.fit import run
 from recsys.training.growth import grown
-from recsys.training.hardware import device_of, set_up_cpu
+from recsys.training.hardware import device_of, return_freed_memory, set_up_cpu
 from recsys.training.module import RetrievalModule
 from recsys.updates.arrivals import Arrivals, Updated, merge
 from recsys.updates.batches import DayBatches, StreamBatches
@@ -32,27 +32,34 @@ def update_full(
     current: Release, delivery: Delivery, recipe: Recipe, config: UpdateConfig
 ) -> Updated:
     """Train for one shuffled epoch on the delivery, from the last release that is whole."""
+    return recomputed(trained_in_full(current, delivery, recipe, config))
+
+
+def trained_in_full(
+    current: Release, delivery: Delivery, recipe: Recipe, config: UpdateConfig
+) -> Updated:
+    """The first half of a full update, after which a caller may let go of `current`."""
     arrivals = merge(current.data, delivery, grow_vocabularies=True, train_on_known=True)
-    merged = arrivals.data
-    start = arrivals.dataset.events.times[arrivals.in_file].min()
-    earlier = merged.histories.where(merged.histories.times < start)
-    half_lives = current.whole.data.half_lives
-    recent = decayed_counts(earlier, len(merged.items), half_lives)
+    merged, half_lives = arrivals.data, current.whole.data.half_lives
+    is_earlier = merged.histories.times < arrivals.dataset.events.times[arrivals.in_file].min()
+    recent = decayed_counts(merged.histories.where(is_earlier), len(merged.items), half_lives)
     past = replace(merged, recent=recent, half_lives=half_lives)
     recipe = _for_one_epoch(recipe, config.full_learning_rate)
     model, state, report = _train(
         current.whole, current, past, arrivals, recipe, config, incremental=False
     )
-    merged = merged.recounted()
-    release = replace(
-        _journalled(current, arrivals).with_model(model),
-        data=merged,
-        item_vectors=embed_items(model, merged),
-        sources=fitted({name: old.source for name, old in current.sources.items()}, merged),
-        optimizer=state,
-        patches=None,
+    release = _journalled(current, arrivals).with_model(model)
+    return Updated(replace(release, data=merged, optimizer=state, patches=None), report)
+
+
+def recomputed(trained: Updated) -> Updated:
+    """The second half of a full update: new counts, sources and item vectors."""
+    release, data = trained.release, trained.release.data.recounted()
+    sources = fitted({name: old.source for name, old in release.sources.items()}, data)
+    vectors = embed_items(release.model, data)
+    return Updated(
+        replace(release, data=data, item_vectors=vectors, sources=sources), trained.report
     )
-    return Updated(release, report)
 
 
 def update_incremental(
@@ -125,6 +132,7 @@ def _train(
         dataset, recipe, trends, sampler=sampler, device=device
     )
     trained = run(module, batches)
+    return_freed_memory()
     state = {name: tensor.cpu().numpy() for name, tensor in trained.optimizer.items()}
     state |= {f"stream/{name}": array for name, array in vars(estimate).items()}
     model = trained.model.cpu().requires_grad_(True)

@@ -46,7 +46,7 @@ class Updater:
     def full(self, events: str, items: str | None, users: str | None) -> None:
         """Train for one epoch on the files, from the last whole release."""
         # Imported here, so that adding items does not load Lightning.
-        from recsys.updates.modes import update_full
+        from recsys.updates.modes import recomputed, trained_in_full
 
         tables = [Table(path=path) for path in (events, items, users) if path]
         digest = files_digest(file for table in tables for file in files_of(table, Path()))
@@ -58,11 +58,11 @@ class Updater:
             read = self._read(current, events, items, users)
             if not len(read.events.items):
                 raise DataError(f"{events} has no event to train on. Dropped: {read.dropped}.")
-            # It starts from the whole release's moments, and a patch's are as large.
-            current = replace(current, optimizer={}, patches=current.whole)
+            current = _without_what_is_computed_again(current)
             with quiet("recsys.training"):
-                updated = update_full(current, read, self._recipe(current), self.config)
+                updated = trained_in_full(current, read, self._recipe(current), self.config)
             del current
+            updated = recomputed(updated)
             notes: dict[str, Any] = _notes(read, updated) | {"last_full": digest}
             release = Removals.load(self.store).applied_to(updated.release)
             index = partial(write_index, self.index, release)
@@ -132,6 +132,15 @@ class Updater:
         for check, (before, after) in report.get("gate", {}).items():
             logger.info("  %s on %s: %.4f and %.4f", self.config.gate_metric, check, before, after)
         self.on_published(release.name, notes)
+
+
+def _without_what_is_computed_again(current: Release) -> Release:
+    """A full update reads no item vector, and only the whole release's weights and moments."""
+    no_vectors = current.item_vectors[:0].copy()
+    whole = replace(current.whole, item_vectors=no_vectors, sources={})
+    return replace(
+        current, encoder=whole.encoder, item_vectors=no_vectors, optimizer={}, patches=whole
+    )
 
 
 def _notes(read: Delivery, updated: Updated) -> dict[str, Any]:
