@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -6,6 +7,9 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+
+# As `recsys` does, since torch's imports leave millions of objects to walk through.
+gc.set_threshold(100_000)
 
 # No test may reach an outside host, or find the developer's own login.
 for name in [name for name in os.environ if name.startswith(("WANDB_", "RECSYS_"))]:
