@@ -3,7 +3,9 @@ import os
 import shutil
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
@@ -33,8 +35,26 @@ for role in ("AUTHOR", "COMMITTER"):
 
 from helpers import QUICK, checkout, config_of, prepared, run, trained_release  # noqa: E402
 
+from recsys.data.presets.demo import write_marketplace  # noqa: E402
+
 # Collecting doctests would import them, and so add the mock device to this process.
 collect_ignore = ["mock_device.py", "on_mock_device.py"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def simulate_once(tmp_path_factory):
+    """Dozens of tests prepare the demo data, and simulating it takes half of that time."""
+
+    @cache
+    def simulated(seed):
+        write_marketplace(folder := tmp_path_factory.mktemp("simulated"), seed)
+        return folder
+
+    def copy(folder, seed):
+        shutil.copytree(simulated(seed), folder, dirs_exist_ok=True)
+
+    with patch("recsys.data.presets.locate.write_marketplace", copy):
+        yield
 
 
 @pytest.fixture(scope="session")
