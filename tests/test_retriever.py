@@ -1,4 +1,5 @@
 from dataclasses import replace
+from inspect import signature
 
 import numpy as np
 import onnxruntime
@@ -183,3 +184,7 @@ def test_the_onnx_tower_and_the_parquet_vectors_match(demo, tmp_path, model):
             None, {given.name: inputs[given.name] for given in session.get_inputs()}
         )
         assert found == pytest.approx(Retriever(release).embed(query), abs=1e-4)
+
+
+def test_the_signature_of_recommend_all_can_be_inspected():
+    assert signature(Retriever.recommend_all).parameters["k"].default == 10

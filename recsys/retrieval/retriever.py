@@ -105,7 +105,8 @@ class Retriever:
             answers |= zip(places, found, strict=True)
         return [answers[place] for place in range(len(requests))]
 
-    def recommend_all(self, k: int = 10) -> Iterator[pa.Table]:
+    # Quoted, as `inspect.signature` would otherwise look for pyarrow, which is imported late.
+    def recommend_all(self, k: int = 10) -> "Iterator[pa.Table]":  # noqa: UP037
         """Arrow tables of `user_id, item_id, rank, score`, for every stored user."""
         from recsys.retrieval.batch import answer_all
         from recsys.retrieval.output import as_arrow
